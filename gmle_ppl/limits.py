@@ -1,0 +1,12 @@
+"""The largest inputs the package accepts. Past them it refuses before allocating anything."""
+
+MAX_STRATA = 20_000_000
+MAX_COUNT = 10**9
+MAX_ATOMS = 1_000_000
+MAX_MATRIX_ENTRIES = 200_000_000
+
+
+def refuse_above(amount: float, limit: int, what: str) -> None:
+    """Raise ``ValueError`` if there are more than `limit` of `what`."""
+    if amount > limit:
+        raise ValueError(f"{amount:,.0f} {what} is more than the limit of {limit:,}")

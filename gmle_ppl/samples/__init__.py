@@ -1,0 +1,1 @@
+"""Sampling models: checked data, distinct cells, likelihoods and default grids."""

@@ -1,0 +1,135 @@
+"""Distinct observations with counts: the form in which every estimator sees the data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmle_ppl._types import FloatArray, IntArray
+
+MAX_CELLS = 4000
+"""Above this many distinct observations, close neighbours are pooled."""
+
+# Widths of a pool, in sampling standard deviations, tried from the finest.
+_RESOLUTIONS = 2.0 ** np.arange(-4, 3.5, 0.5)
+
+type Neighbourhoods = Callable[[Mapping[str, FloatArray], float], Sequence[NDArray[Any]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Distinct observations. ``cells["trials"]`` is a column.
+
+    Attributes
+    ----------
+    columns
+        The observed values, one entry a cell.
+    counts
+        How many units each cell holds.
+    share
+        The share of the target population in each cell.
+    band
+        The size band of each cell, ascending. Each band has its own mixing distribution.
+    resolution
+        0 if the cells are exact. Otherwise neighbours this many sampling standard deviations
+        apart may share a cell, which holds their mean, so that columns can be fractional.
+    """
+
+    columns: Mapping[str, FloatArray]
+    counts: FloatArray
+    share: FloatArray
+    band: IntArray
+    resolution: float = 0.0
+
+    def __getitem__(self, name: str) -> FloatArray:
+        return self.columns[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __len__(self) -> int:
+        return self.counts.size
+
+    def select(self, rows: slice | NDArray[Any]) -> "Cells":
+        """Return some of the cells."""
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Cells(columns, self.counts[rows], self.share[rows], self.band[rows], self.resolution)
+
+    def by_band(self) -> list["Cells"]:
+        """Split the cells into their size bands, in order."""
+        edges = [0, *(np.flatnonzero(np.diff(self.band)) + 1), len(self)]
+        return [self.select(slice(start, stop)) for start, stop in pairwise(edges)]
+
+
+def group_index(keys: Sequence[NDArray[Any]]) -> IntArray:
+    """Number the distinct rows of `keys` from 0, in lexicographic order."""
+    index = np.zeros(len(keys[0]), dtype=np.int64)
+    groups = 1
+    for key in keys:
+        # Packing small integers into one key lets a tally replace the sort.
+        if key.dtype.kind in "iu" and int(key.max()) - int(key.min()) < 2**31:
+            codes = key - key.min()
+        else:
+            codes = np.unique(key, return_inverse=True)[1]
+        span = int(codes.max()) + 1
+        if groups * span > 2**62:
+            index = _compact(index, groups)
+            groups = int(index.max()) + 1
+        index = index * span + codes
+        groups *= span
+    return _compact(index, groups)
+
+
+def _compact(index: IntArray, groups: int) -> IntArray:
+    if groups > 4 * index.size + 1024:
+        return np.unique(index, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(index) > 0) - 1)[index]
+
+
+def collapse_units(
+    columns: Mapping[str, NDArray[Any]],
+    *,
+    keys: Sequence[NDArray[Any]] | None = None,
+    size: FloatArray | None = None,
+    band: IntArray | None = None,
+    neighbourhoods: Neighbourhoods | None = None,
+) -> tuple[Cells, IntArray]:
+    """Return the cells of some units, and the cell of each unit.
+
+    Units share a cell when their `keys` (by default, all columns) and band agree. If that leaves
+    over `MAX_CELLS`, cells merge by the keys that ``neighbourhoods(columns, resolution)`` gives.
+    """
+    keys = list(columns.values()) if keys is None else list(keys)
+    index = group_index(keys if band is None else [band, *keys])
+    cells = _average(columns, index, None, size, band, 0.0)
+    if len(cells) <= MAX_CELLS or neighbourhoods is None:
+        return cells, index
+    for resolution in _RESOLUTIONS:
+        pools = group_index([cells.band, *neighbourhoods(cells.columns, resolution)])
+        if pools.max() < MAX_CELLS:
+            break
+    pooled = _average(cells.columns, pools, cells.counts, cells.share, cells.band, resolution)
+    return pooled, pools[index]
+
+
+def _average(
+    columns: Mapping[str, NDArray[Any]],
+    index: IntArray,
+    weights: FloatArray | None,
+    size: FloatArray | None,
+    band: IntArray | None,
+    resolution: float,
+) -> Cells:
+    counts = np.bincount(index, weights).astype(np.float64)
+    means = {
+        name: np.bincount(index, column if weights is None else column * weights) / counts
+        for name, column in columns.items()
+    }
+    population = counts if size is None else np.bincount(index, size)
+    cell_band = np.zeros(counts.size, dtype=np.int64)
+    if band is not None:
+        cell_band[index] = band
+    return Cells(means, counts, population / population.sum(), cell_band, float(resolution))
