@@ -15,6 +15,8 @@ MAX_CELLS = 4000
 
 # Widths of a pool, in sampling standard deviations, tried from the finest.
 _RESOLUTIONS = 2.0 ** np.arange(-4, 3.5, 0.5)
+_EXACT_UP_TO = 10
+_LOG_RATIO_PER_DEVIATION = 0.3
 
 type Neighbourhoods = Callable[[Mapping[str, FloatArray], float], Sequence[NDArray[Any]]]
 
@@ -91,6 +93,7 @@ def _compact(index: IntArray, groups: int) -> IntArray:
 
 def collapse_units(
     columns: Mapping[str, NDArray[Any]],
+    limit: int,
     *,
     keys: Sequence[NDArray[Any]] | None = None,
     size: FloatArray | None = None,
@@ -100,16 +103,16 @@ def collapse_units(
     """Return the cells of some units, and the cell of each unit.
 
     Units share a cell when their `keys` (by default, all columns) and band agree. If that leaves
-    over `MAX_CELLS`, cells merge by the keys that ``neighbourhoods(columns, resolution)`` gives.
+    over `limit`, cells merge by the keys that ``neighbourhoods(columns, resolution)`` gives.
     """
     keys = list(columns.values()) if keys is None else list(keys)
     index = group_index(keys if band is None else [band, *keys])
     cells = _average(columns, index, None, size, band, 0.0)
-    if len(cells) <= MAX_CELLS or neighbourhoods is None:
+    if len(cells) <= limit or neighbourhoods is None:
         return cells, index
     for resolution in _RESOLUTIONS:
         pools = group_index([cells.band, *neighbourhoods(cells.columns, resolution)])
-        if pools.max() < MAX_CELLS:
+        if pools.max() < limit:
             break
     pooled = _average(cells.columns, pools, cells.counts, cells.share, cells.band, resolution)
     return pooled, pools[index]
@@ -133,3 +136,28 @@ def _average(
     if band is not None:
         cell_band[index] = band
     return Cells(means, counts, population / population.sum(), cell_band, float(resolution))
+
+
+def count_pools(count: FloatArray, resolution: float) -> IntArray:
+    """Pool keys for a count that matters only roughly: exact up to 10, then by ratio."""
+    ratio_steps = np.log(np.maximum(count, _EXACT_UP_TO) / _EXACT_UP_TO) / (_LOG_RATIO_PER_DEVIATION * resolution)
+    return (np.minimum(count, _EXACT_UP_TO) + np.ceil(ratio_steps)).astype(np.int64)
+
+
+def proportion_pools(successes: FloatArray, trials: FloatArray, resolution: float) -> IntArray:
+    """Pool keys for a proportion, `resolution` standard deviations wide and mirror-symmetric."""
+    excess = 2 * successes - trials
+    angle = np.arcsin(excess / np.maximum(trials, 1))
+    # Rounding the number of trials keeps the boundaries the same throughout a pool of counts.
+    rounded_trials = _EXACT_UP_TO * np.exp(
+        (count_pools(trials, resolution) - _EXACT_UP_TO) * _LOG_RATIO_PER_DEVIATION * resolution
+    )
+    steps = np.rint(angle * np.sqrt(rounded_trials) / resolution)
+    return np.where(trials <= _EXACT_UP_TO, excess, steps).astype(np.int64)
+
+
+def scale_pools(scale: FloatArray, resolution: float) -> tuple[IntArray, FloatArray]:
+    """Pool keys for a positive design value, and the value at the middle of each one's pool."""
+    step = _LOG_RATIO_PER_DEVIATION * resolution
+    keys = np.rint(np.log(scale) / step).astype(np.int64)
+    return keys, np.exp(keys * step)

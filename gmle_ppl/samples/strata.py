@@ -1,20 +1,52 @@
 """Strata with random sample sizes: the paper's Models (i) and (ii)."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
-from gmle_ppl.samples.cells import Cells, collapse_units
+from gmle_ppl.samples.axes import rate_axis
+from gmle_ppl.samples.base import Parameter
+from gmle_ppl.samples.binomial import binomial_neighbourhoods
+from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, scale_pools
 from gmle_ppl.samples.checks import Checker, as_column, read_only
+from gmle_ppl.samples.densities import log_binomial, log_poisson
+from gmle_ppl.samples.grid import Grid
+from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
+from gmle_ppl.samples.proportions import ProportionSample, rate_parameter
+from gmle_ppl.samples.recipe import poisson_pair_grid
 from gmle_ppl.samples.sizes import bin_sizes
+from gmle_ppl.samples.strata_partition import LARGEST_LISTED, chosen_table, default_table
 
 
-class Strata:
-    """Counts from fine strata, some of which may be empty."""
+class Strata(ProportionSample):
+    """Counts from fine strata, some of which may be empty.
+
+    Parameters
+    ----------
+    successes, trials
+        X and K for each stratum: X ~ Binomial(K, p).
+    invited
+        kappa, for each stratum or for all. It selects Model (i), K ~ Binomial(kappa, rate).
+        Without it the model is (ii), K ~ Poisson(rate).
+    size
+        Population sizes N. The target becomes sum(N p) / sum(N), and in Model (ii)
+        K ~ Poisson(N rate). Strata of size 0 are left out and counted in `notes`.
+    labels
+        A name for each stratum, used in errors and output.
+    keys
+        Columns that describe the strata, for ``compare(by=...)``.
+    name, notes
+        Where the data came from, and remarks to print with every result.
+
+    Examples
+    --------
+    >>> Strata([1, 0, 2], [2, 0, 5]).trials
+    array([2, 0, 5])
+    """
 
     def __init__(
         self,
@@ -44,6 +76,7 @@ class Strata:
         if self.size is not None:
             check.refuse(self.size < 0, "size is negative ({:g})", self.size)
             self._leave_out(self.size == 0)
+        self.model = "Model (ii), post-stratified" if invited is None else "Model (i), non-response"
         if not self.trials.any():
             raise ValueError("there are no observations: trials is 0 in every stratum")
 
@@ -71,40 +104,133 @@ class Strata:
     def __len__(self) -> int:
         return self.trials.size
 
-    @cached_property
-    def _collapsed(self) -> tuple[Cells, IntArray]:
-        columns: dict[str, NDArray[Any]] = {"trials": self.trials, "successes": self.successes}
-        if self.invited is not None:
-            columns = {"invited": self.invited, **columns}
-        if self.size is None:
-            return collapse_units(columns)
-        bins, bands = bin_sizes(self.size)
-        return collapse_units(
-            {"size": self.size, **columns},
-            keys=[bins, *columns.values()],
-            size=self.size,
-            band=bands,
-        )
-
-    @property
-    def cells(self) -> Cells:
-        return self._collapsed[0]
-
-    @property
-    def cell_index(self) -> IntArray:
-        return self._collapsed[1]
+    def select(self, rows: slice | NDArray[Any]) -> "Strata":
+        """Return the strata picked by a mask, a slice or positions."""
+        return Strata(**self._columns(rows), name=self.name)
 
     def thin(self, rate: float, *, rng: Seed = None) -> "Strata":
+        """Keep each observation with probability `rate`, as in the paper's section 6.
+
+        `invited` and `size` stay as they are, so thinning acts as further non-response.
+        """
+        if not 0 < rate <= 1:
+            raise ValueError(f"the thinning rate must be above 0 and at most 1; got {rate!r}")
         generator = np.random.default_rng(rng)
         successes = generator.binomial(self.successes, rate)
         trials = successes + generator.binomial(self.trials - self.successes, rate)
-        return Strata(successes, trials, self.invited, self.size, self.labels, keys=self.keys)
+        return Strata(
+            **{**self._columns(slice(None)), "successes": successes, "trials": trials},
+            name=self.name,
+            notes=(*self.notes, f"Thinned: each observation was kept with probability {rate:g}."),
+        )
 
     @classmethod
     def from_respondents(cls, rows: Any, **options: Any) -> "Strata":
         from gmle_ppl.reading import tally_respondents
 
         return tally_respondents(rows, **options)
+
+    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
+        columns: dict[str, NDArray[Any]] = {"trials": self.trials, "successes": self.successes}
+        if self.invited is not None:
+            columns = {"invited": self.invited, **columns}
+        if self.size is None:
+            return collapse_units(columns, limit, neighbourhoods=_neighbourhoods)
+        bins, bands = bin_sizes(self.size)
+        return collapse_units(
+            {"size": (np.bincount(bins, self.size) / np.bincount(bins).clip(1))[bins], **columns},
+            limit,
+            keys=[bins, *columns.values()],
+            size=self.size,
+            band=bands,
+            neighbourhoods=_neighbourhoods,
+        )
+
+    def _response_parameter(self, cells: Cells) -> Parameter:
+        if self.invited is not None:
+            return super()._response_parameter(cells)
+        return rate_parameter(cells["trials"], _exposure(cells), cells.counts, 0.6)
+
+    def _response_axis(self, cells: Cells, centre: float, points: int) -> FloatArray:
+        if self.invited is not None:
+            return super()._response_axis(cells, centre, points)
+        return rate_axis(cells["trials"], _exposure(cells), centre, points)
+
+    def recipe_grid(self, cells: Cells, points: int) -> Grid:
+        if self.invited is not None:
+            return super().recipe_grid(cells, points)
+        exposure = float(np.average(_exposure(cells), weights=cells.counts))
+        return poisson_pair_grid(cells["successes"], cells["trials"], exposure, points)
+
+    def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
+        successes, trials, axes = cells["successes"], cells["trials"], grid.axes
+        if "success_rate" in axes:
+            return [
+                log_poisson(successes, _exposure(cells), axes["success_rate"]),
+                log_poisson(trials - successes, _exposure(cells), axes["failure_rate"]),
+            ]
+        if self.invited is None:
+            response = log_poisson(trials, _exposure(cells), axes["rate"])
+        else:
+            response = log_binomial(trials, cells["invited"], axes["rate"])
+        return [response, log_binomial(successes, trials, axes["p"])]
+
+    def partition(self, cells: Cells, grid: Grid, chosen: Any) -> Partition:
+        """Return one table for Model (ii), and one for each kappa for Model (i)."""
+        rate, p = grid.axes.values()
+        outcomes = None if chosen is None else checked_outcomes(chosen, "(X, K)")
+        least = least_count(len(self))
+        units = np.flatnonzero(self.units_in(cells))
+        if self.invited is None:
+            groups = [(units, np.inf, partial(_poisson_response, cells, rate))]
+        else:
+            units = units[np.argsort(self.invited[units])]
+            kappas, starts = np.unique(self.invited[units], return_index=True)
+            groups = [
+                (group, kappa, partial(_binomial_response, kappa, rate))
+                for kappa, group in zip(kappas, np.split(units, starts[1:]), strict=True)
+            ]
+        tables = []
+        for group, kappa, response in groups:
+            x, k = self.successes[group], self.trials[group]
+            if outcomes is not None:
+                tables.append(chosen_table(x, k, kappa, response, p, outcomes))
+            elif group.size >= 2 * least:
+                top = int(min(k.max() if np.isinf(kappa) else kappa, LARGEST_LISTED))
+                tables.append(default_table(x, k, top, response, p, least))
+        whole = Partition.with_rest(np.ones(len(grid)), [units.size], units.size)
+        return Partition.stack(tables or [whole])
+
+    def __repr__(self) -> str:
+        source = f"{self.name}; " if self.name else ""
+        return (
+            f"<Strata: {source}{len(self):,} strata, {self.empty_share:.0%} empty, "
+            f"{self.trials.sum():,} observations; {self.model}>"
+        )
+
+
+def _exposure(cells: Cells) -> FloatArray:
+    return cells["size"] if "size" in cells else np.ones(len(cells))
+
+
+def _binomial_response(kappa: int, rate: FloatArray, trials: FloatArray) -> FloatArray:
+    return np.exp(log_binomial(trials, np.full(trials.size, float(kappa)), rate))
+
+
+def _poisson_response(cells: Cells, rate: FloatArray, trials: FloatArray) -> FloatArray:
+    """The chance of each K, averaged over the exposures in a band."""
+    exposures, bins = np.unique(_exposure(cells).astype(np.float32), return_inverse=True)
+    chances = [np.exp(log_poisson(trials, np.full(trials.size, float(e)), rate)) for e in exposures]
+    return np.average(chances, axis=0, weights=np.bincount(bins, cells.counts))
+
+
+def _neighbourhoods(columns: Mapping[str, FloatArray], resolution: float) -> list[NDArray[Any]]:
+    keys = binomial_neighbourhoods(columns, resolution)
+    if "invited" in columns:
+        keys.insert(0, count_pools(columns["invited"] - columns["trials"], resolution))
+    if "size" in columns:
+        keys.insert(0, scale_pools(columns["size"], resolution)[0])
+    return keys
 
 
 def _names(values: Any, name: str, length: int) -> NDArray[Any]:

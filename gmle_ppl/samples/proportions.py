@@ -1,0 +1,87 @@
+"""What the models of a proportion with uneven response share."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logit
+
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.samples.axes import proportion_axis
+from gmle_ppl.samples.base import Parameter, Sample
+from gmle_ppl.samples.cells import Cells
+from gmle_ppl.samples.grid import Grid
+from gmle_ppl.samples.recipe import unit_axis
+
+
+def proportion_parameter(
+    successes: FloatArray, trials: FloatArray, counts: FloatArray, spread: float
+) -> Parameter:
+    """Describe a proportion, centred on the mean ratio so that no one unit can dominate."""
+    seen = trials > 0
+    # Kish's count of the observations behind that mean sets how far it stays from 0 and 1.
+    observations = counts[seen].sum() ** 2 / (counts[seen] / trials[seen]).sum()
+    ratio = np.average(successes[seen] / trials[seen], weights=counts[seen])
+    centre = logit((ratio * observations + 0.5) / (observations + 1))
+    return Parameter((0, 1), logit, float(centre), spread)
+
+
+def rate_parameter(
+    events: FloatArray, exposure: FloatArray, counts: FloatArray, spread: float
+) -> Parameter:
+    """Describe a Poisson rate, centred through logarithms so that no one unit can dominate."""
+    typical = np.expm1(np.average(np.log1p(events), weights=counts)) + 0.5 / counts.sum()
+    centre = np.log(typical / np.average(exposure, weights=counts))
+    return Parameter((0, np.inf), np.log, float(centre), spread)
+
+
+class ProportionSample(Sample):
+    """`successes` among `trials`, which are the responses to `invited` requests.
+
+    The parameters are "rate", the chance of a response, and "p".
+    """
+
+    target = "p"
+    default_points = 40
+
+    successes: IntArray
+    trials: IntArray
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Parameter]:
+        cells = self.cells
+        return {
+            "rate": self._response_parameter(cells),
+            "p": proportion_parameter(cells["successes"], cells["trials"], cells.counts, 0.7),
+        }
+
+    def _response_parameter(self, cells: Cells) -> Parameter:
+        return proportion_parameter(cells["trials"], cells["invited"], cells.counts, 0.9)
+
+    def _response_axis(self, cells: Cells, centre: float, points: int) -> FloatArray:
+        return proportion_axis(cells["trials"], cells["invited"], centre, points)
+
+    def axes(self, cells: Cells, points: int) -> dict[str, FloatArray]:
+        rate, p = self.parameters.values()
+        return {
+            "rate": self._response_axis(cells, rate.centre, points),
+            "p": proportion_axis(cells["successes"], cells["trials"], p.centre, points),
+        }
+
+    def recipe_grid(self, cells: Cells, points: int) -> Grid:
+        return Grid.product(
+            {
+                "rate": unit_axis(cells["trials"], cells["invited"], points),
+                "p": unit_axis(cells["successes"], cells["trials"], points),
+            }
+        )
+
+    @property
+    def empty_share(self) -> float:
+        """The share of units with no observation."""
+        return float(np.mean(self.trials == 0))
+
+    @property
+    def empty_population_share(self) -> float:
+        """The share of the target population in units with no observation."""
+        return float(np.average(self.trials == 0, weights=self.size))
