@@ -1,0 +1,1 @@
+"""Baselines, the comparison of all estimators, contrasts and checks."""

@@ -1,0 +1,130 @@
+"""The likelihood of each cell at each atom, stored whole or as two factors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gmle_ppl._types import FloatArray, IntArray
+
+# Entries this far below their row's largest count as 0, which keeps products clear of underflow.
+_LOG_NEGLIGIBLE = -230.0
+
+
+class Likelihood(ABC):
+    """A matrix L, cells by atoms, with each row scaled to a largest entry of 1.
+
+    `log_scale` restores the rows, `best_atoms` holds each row's largest entry, and `layout` is the
+    shape of the grid, where neighbouring atoms are alike.
+    """
+
+    log_scale: FloatArray
+    best_atoms: IntArray
+    layout: tuple[int, ...]
+
+    @property
+    def atoms(self) -> int:
+        """The number of columns."""
+        return int(np.prod(self.layout))
+
+    @abstractmethod
+    def mix(self, weights: FloatArray) -> FloatArray:
+        """Return ``L @ weights``."""
+
+    @abstractmethod
+    def mix_each(self, rows: FloatArray) -> FloatArray:
+        """Return ``rows @ L.T``."""
+
+    @abstractmethod
+    def mix_squares(self, weights: FloatArray) -> FloatArray:
+        """Return ``L**2 @ weights``."""
+
+    @abstractmethod
+    def pull(self, values: FloatArray) -> FloatArray:
+        """Return ``values @ L``."""
+
+    @abstractmethod
+    def columns(self, atoms: IntArray) -> FloatArray:
+        """Return ``L[:, atoms]``."""
+
+    @property
+    @abstractmethod
+    def matrix(self) -> FloatArray:
+        """The whole of L."""
+
+    def log_likelihood(self, counts: FloatArray, fitted: FloatArray) -> float:
+        """Return the log-likelihood, given ``fitted = mix(weights)``."""
+        return float(counts @ (np.log(fitted) + self.log_scale))
+
+
+class DenseLikelihood(Likelihood):
+    """Any matrix."""
+
+    def __init__(self, matrix: FloatArray, log_scale: FloatArray | float = 0.0) -> None:
+        self.best_atoms = matrix.argmax(axis=1)
+        largest = matrix[np.arange(len(matrix)), self.best_atoms]
+        self._matrix = matrix if np.all(largest == 1) else matrix / largest[:, None]
+        self.log_scale = log_scale + np.log(largest)
+        self.layout = matrix.shape[1:]
+
+    @property
+    def matrix(self) -> FloatArray:
+        return self._matrix
+
+    def mix(self, weights: FloatArray) -> FloatArray:
+        return self._matrix @ weights
+
+    def mix_each(self, rows: FloatArray) -> FloatArray:
+        return rows @ self._matrix.T
+
+    def mix_squares(self, weights: FloatArray) -> FloatArray:
+        return self._matrix**2 @ weights
+
+    def pull(self, values: FloatArray) -> FloatArray:
+        return values @ self._matrix
+
+    def columns(self, atoms: IntArray) -> FloatArray:
+        return self._matrix.take(atoms, axis=1)
+
+
+class FactoredLikelihood(Likelihood):
+    """``L[j, (a, b)] = first[j, a] * second[j, b]``, which is never formed unless asked for."""
+
+    def __init__(self, first: FloatArray, second: FloatArray, log_scale: FloatArray) -> None:
+        self._first, self._second = first, second
+        self.log_scale = log_scale
+        self.layout = (first.shape[1], second.shape[1])
+        self.best_atoms = first.argmax(axis=1) * second.shape[1] + second.argmax(axis=1)
+
+    @cached_property
+    def matrix(self) -> FloatArray:
+        return (self._first[:, :, None] * self._second[:, None, :]).reshape(len(self._first), -1)
+
+    def mix(self, weights: FloatArray) -> FloatArray:
+        return np.vecdot(self._first.dot(weights.reshape(self.layout)), self._second)
+
+    def mix_each(self, rows: FloatArray) -> FloatArray:
+        return np.vecdot(self._first @ rows.reshape(-1, *self.layout), self._second)
+
+    def mix_squares(self, weights: FloatArray) -> FloatArray:
+        return np.vecdot(self._first**2 @ weights.reshape(self.layout), self._second**2)
+
+    def pull(self, values: FloatArray) -> FloatArray:
+        return (self._first.T * values).dot(self._second).ravel()
+
+    def columns(self, atoms: IntArray) -> FloatArray:
+        rows, columns = np.divmod(atoms, self.layout[1])
+        return self._first.take(rows, axis=1) * self._second.take(columns, axis=1)
+
+
+def from_log_factors(log_factors: Sequence[FloatArray]) -> Likelihood:
+    """Build a likelihood from one or two matrices of logarithms, cells by nodes."""
+    largest = [factor.max(axis=1) for factor in log_factors]
+    factors = []
+    for factor, top in zip(log_factors, largest, strict=True):
+        relative = factor - top[:, None]
+        factors.append(np.exp(relative, out=np.zeros(factor.shape), where=relative > _LOG_NEGLIGIBLE))
+    if len(factors) == 1:
+        return DenseLikelihood(factors[0], largest[0])
+    return FactoredLikelihood(factors[0], factors[1], largest[0] + largest[1])
