@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +15,28 @@ from numpy.typing import NDArray
 
 from gmle_ppl._types import IntArray
 
+type CellArray = NDArray[Any] | pd.api.extensions.ExtensionArray
+
 MISSING_LEVEL = "(missing)"
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FLOATED_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0|(\.\d+)?[eE]\+\d\d)")
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)([.,]\d+)?(e[-+]?\d+)?")
+
+
+def cells_of(series: pd.Series | pd.Index) -> CellArray:
+    """Return a pandas column's cells. Text stays in pandas' own array, which is quick to group."""
+    return series.array if isinstance(series.dtype, pd.StringDtype) else series.to_numpy()
+
+
+def factorize(cells: CellArray) -> tuple[IntArray, CellArray]:
+    """Number distinct cells in order of first appearance, and list them."""
+    # Without a hint pandas makes room for every row to differ, which is slow when few do.
+    return pd.factorize(cells, use_na_sentinel=False, size_hint=1024)
+
+
+def plain_characters(text: str) -> str:
+    """Turn full-width digits, typographic minus signs and no-break spaces into plain ones."""
+    return unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
 def as_text(cell: Any) -> str:
@@ -24,8 +44,13 @@ def as_text(cell: Any) -> str:
     if not isinstance(cell, str):
         cell = "" if pd.isna(cell) is True else str(cell)
     text = unicodedata.normalize("NFC", cell).strip()
-    # A column of codes turns into floats as soon as one of them is missing.
-    return text[:-2] if text.endswith(".0") and PLAIN_INTEGER.fullmatch(text[:-2]) else text
+    plain = plain_characters(text)
+    if PLAIN_INTEGER.fullmatch(plain):
+        return plain
+    # Codes turn into floats as soon as one of them is missing, and R writes 100000 as 1e+05.
+    if _FLOATED_INTEGER.fullmatch(plain) and (number := Decimal(plain)) == int(number):
+        return str(int(number))
+    return text
 
 
 def as_token(cell: Any) -> str:
@@ -48,7 +73,7 @@ class Column:
     """Cells under a `header`. `value_labels` maps a Stata or SPSS code to its label."""
 
     header: str
-    cells: NDArray[Any]
+    cells: CellArray
     value_labels: Mapping[Any, str] = field(default_factory=dict)
 
     @cached_property
@@ -66,13 +91,21 @@ class Column:
         }
 
     @cached_property
+    def distinct_cells(self) -> tuple[IntArray, CellArray]:
+        """Each row's position among the distinct cells, and those cells as they were stored."""
+        try:
+            return factorize(self.cells)
+        except TypeError:  # A data frame may hold lists, which cannot be hashed.
+            return factorize(np.array(list(map(as_text, self.cells)), dtype=object))
+
+    @cached_property
     def _factorized(self) -> tuple[IntArray, NDArray[Any]]:
-        codes, distinct = pd.factorize(self.cells, use_na_sentinel=False)
+        codes, distinct = self.distinct_cells
         if self.holds_integers or (not self.value_labels and _is_clean_text(distinct)):
-            return codes, distinct
+            return codes, np.asarray(distinct)
         texts = [self.label_of_code.get(text, text) for text in map(as_text, distinct)]
-        merged, levels = pd.factorize(np.array(texts, dtype=object))
-        return merged[codes], levels
+        merged, levels = factorize(np.array(texts, dtype=object))
+        return merged[codes], np.asarray(levels)
 
     @property
     def codes(self) -> IntArray:
@@ -87,8 +120,8 @@ class Column:
     @cached_property
     def blank(self) -> NDArray[np.bool_]:
         """Which rows have no value."""
-        if self.holds_integers:
-            return np.zeros(self.cells.size, dtype=bool)
+        if self.holds_integers or all(self.levels):
+            return np.zeros(len(self.cells), dtype=bool)
         return (self.levels == "")[self.codes]
 
     def text(self, position: int) -> str:
@@ -99,12 +132,15 @@ class Column:
         """Return each row's value as text, a missing one as its own level."""
         if self.holds_integers:
             return np.array(list(map(str, self.levels.tolist())), dtype=object)[self.codes]
-        return np.where(self.levels == "", MISSING_LEVEL, self.levels)[self.codes]
+        texts = self.levels[self.codes]
+        texts[self.blank] = MISSING_LEVEL
+        return texts
 
+    @cached_property
     def values(self) -> NDArray[Any]:
-        """Return each row's value: integers if all are, so "007" stays text, or else text."""
+        """Each row's value: integers if all are plain ones, or else text, so "007" survives."""
         if self.holds_integers:
-            return self.cells
+            return np.asarray(self.cells)
         if all(map(PLAIN_INTEGER.fullmatch, self.levels)):
             return self.levels.astype(np.int64)[self.codes]
         return self.texts()
@@ -112,16 +148,17 @@ class Column:
     def is_in(self, wanted: Iterable[Any]) -> NDArray[np.bool_]:
         """Mark the rows that hold one of `wanted`, given as a value, a label or a label's code."""
         tokens = {as_token(self.label_of_code.get(as_token(value), value)) for value in wanted}
-        return np.array([as_token(level) in tokens for level in self.levels], bool)[self.codes]
+        hits = np.array([as_token(level) in tokens for level in self.levels], dtype=bool)
+        return hits.take(self.codes)
 
     def matches(self, pattern: re.Pattern[str], hints: Iterable[str]) -> NDArray[np.bool_]:
         """Mark the rows whose text matches. Every match must contain one of `hints`."""
         if not self.holds_integers:
             # One search of all the text is far quicker than a search for each level.
-            everything = "\n".join(self.levels).casefold()
+            everything = "\n".join(self.levels.tolist()).casefold()
             if any(hint in everything for hint in hints):
                 return np.array([bool(pattern.search(text)) for text in self.levels])[self.codes]
-        return np.zeros(self.cells.size, dtype=bool)
+        return np.zeros(len(self.cells), dtype=bool)
 
     def listing(self) -> str:
         """Name the first few values, for a message."""
@@ -129,14 +166,14 @@ class Column:
         return shown + (", ..." if self.levels.size > 8 else "")
 
 
-def _is_clean_text(cells: NDArray[Any]) -> bool:
+def _is_clean_text(cells: CellArray) -> bool:
     """Check in bulk that `as_text` would change nothing, as it is slow on a million labels."""
-    if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+    if pd.api.types.infer_dtype(cells, skipna=False) != "string" or pd.isna(cells).any():
         return False
-    texts = cells.tolist()
-    joined = "\n".join(texts) + "\n"
-    return (
-        ".0\n" not in joined
-        and unicodedata.is_normalized("NFC", joined)
-        and list(map(str.strip, texts)) == texts
+    texts = pd.Series(cells, dtype="str")
+    return not (
+        texts.str.endswith(".0").any()
+        or (texts.str.strip() != texts).any()
+        or texts.str.slice(-3, -2).eq("+").any()
+        or any(plain_characters(text) != text for text in texts[~texts.str.isascii()].tolist())
     )

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gmle_ppl._types import IntArray
+from gmle_ppl.reading.column import factorize
 from gmle_ppl.reading.keys import combine_codes, describe, note_missing_keys, refuse_duplicates
 from gmle_ppl.reading.request import Request
 from gmle_ppl.reading.roles import assign_roles, note_unused
@@ -23,6 +23,8 @@ def spread_over_frame(
     """Return a tally with one stratum for each row of `frame`, in the frame's order."""
     if tally.repeats is not None:
         raise tally.table.error("the rows of a frequency table cannot be matched to a frame")
+    if "size" in tally.amounts:
+        raise tally.table.error(f"sizes must be in {frame.name}, since empty strata need them too")
     with blaming_rows(tally.table):  # Later errors would point to the frame's rows.
         check = Checker(len(tally.table), "stratum")
         counts = {role: check.counts(values, role) for role, values in tally.amounts.items()}
@@ -45,7 +47,7 @@ def spread_over_frame(
 
 def _places_in_frame(tally: Tally, frame: Table, strata: list[str]) -> IntArray:
     codes = [
-        pd.factorize(np.concatenate([frame[listed].texts(), tally.table[seen].texts()]))[0]
+        factorize(np.concatenate([frame[listed].texts(), tally.table[seen].texts()]))[0]
         for listed, seen in zip(strata, tally.strata, strict=True)
     ]
     # The frame's rows are distinct and come first, so their group numbers are their positions.

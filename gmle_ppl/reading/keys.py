@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gmle_ppl._types import IntArray
-from gmle_ppl.reading.column import MISSING_LEVEL
-from gmle_ppl.reading.table import Table
+from gmle_ppl.reading.column import MISSING_LEVEL, factorize
+from gmle_ppl.reading.table import Table, fold
 
 
 def combine_codes(codes: Sequence[IntArray]) -> IntArray:
     """Number the distinct combinations of `codes` in order of first appearance."""
     combined = codes[0]
     for more in codes[1:]:
-        combined = pd.factorize(combined * (more.max() + 1) + more)[0]
+        combined = factorize(combined * (more.max() + 1) + more)[0]
     return combined
 
 
@@ -32,10 +31,10 @@ def is_first(groups: IntArray) -> NDArray[np.bool_]:
 
 def identifying_keys(table: Table, keys: Sequence[str]) -> list[str]:
     """Return the fewest leading `keys` that tell all rows apart, or none if they cannot."""
-    groups = np.zeros(len(table), dtype=np.int64)
+    groups: list[IntArray] = []
     for number, name in enumerate(keys, start=1):
-        groups = combine_codes([groups, table[name].codes] if number > 1 else [table[name].codes])
-        if groups[-1] == len(table) - 1:
+        groups = [combine_codes([*groups, table[name].codes])]
+        if groups[0][-1] == len(table) - 1:
             return list(keys[:number])
     return []
 
@@ -76,9 +75,20 @@ def note_missing_keys(table: Table, keys: Sequence[str]) -> Table:
     return table
 
 
+def note_case_variants(table: Table, keys: Sequence[str]) -> Table:
+    """Point out levels that differ only in letter case, since they split a stratum in two."""
+    for name in (name for name in keys if not table[name].holds_integers):
+        spellings: dict[str, str] = {}
+        for level in table[name].levels:
+            if (other := spellings.setdefault(fold(level), level)) != level:
+                table = table.noting(f"In {name}, '{other}' and '{level}' are different strata.")
+                break
+    return table
+
+
 def label_rows(table: Table, keys: Sequence[str]) -> NDArray[Any] | None:
     """Name each row by its keys."""
     if len(keys) < 2:
-        return table[keys[0]].values() if keys else None
+        return table[keys[0]].values if keys else None
     parts = zip(*(table[name].texts().tolist() for name in keys), strict=True)
     return np.fromiter(map(" / ".join, parts), dtype=object, count=len(table))

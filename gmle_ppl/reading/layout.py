@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gmle_ppl.reading.column import Column, as_text
+from gmle_ppl.reading.column import CellArray, Column, as_text
 from gmle_ppl.reading.table import Table, fold, name_columns
 
 SEARCHED_ROWS = 200
@@ -35,7 +34,7 @@ def find_header(rows: Sequence[Sequence[Any]], expected: Collection[str]) -> Hea
 
 
 def table_below(
-    name: str, header: Sequence[Any], header_index: int, body: Sequence[NDArray[Any]]
+    name: str, header: Sequence[Any], header_index: int, body: Sequence[CellArray]
 ) -> Table:
     """Build a table from a header row and the columns of cells below it."""
     headers = [as_text(cell) for cell in header]
@@ -44,7 +43,7 @@ def table_below(
     table = Table(
         name,
         name_columns([column for column in columns if column.header or not column.blank.all()]),
-        rows=np.arange(body[0].size) + header_index + 2,
+        rows=np.arange(len(body[0])) + header_index + 2,
     )
     if not table.columns:
         raise table.error("the file is empty")

@@ -1,7 +1,6 @@
 """Numbers as people write them: with thousands separators and either decimal mark."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.reading.column import plain_characters
 from gmle_ppl.reading.table import Table
 
 
@@ -66,11 +66,10 @@ def _read(table: Table, name: str, whole: bool) -> _Reading:
     """Read a column under each decimal mark, and keep the mark that makes sense of all of it."""
     cells = table[name].cells
     if cells.dtype.kind in "biuf":
-        return _Reading(cells.astype(np.float64))
-    codes, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
+        return _Reading(np.asarray(cells, np.float64))
+    codes, found = table[name].distinct_cells
     distinct = [
-        unicodedata.normalize("NFKC", cell).strip() if isinstance(cell, str) else cell
-        for cell in distinct
+        plain_characters(cell).strip() if isinstance(cell, str) else cell for cell in found.tolist()
     ]
     if table.decimal is not None:
         return _Reading(_parse(distinct, table.decimal)[codes])

@@ -9,7 +9,7 @@ from gmle_ppl.reading.frames import spread_over_frame
 from gmle_ppl.reading.outcomes import Coding
 from gmle_ppl.reading.request import Request
 from gmle_ppl.reading.respondents import tally_people
-from gmle_ppl.reading.roles import expected_names
+from gmle_ppl.reading.roles import assign_roles, expected_names
 from gmle_ppl.reading.sources import Source
 from gmle_ppl.samples.strata import Strata
 
@@ -124,7 +124,7 @@ def read_strata(
 
     of_strata = {"size": size, "invited": invited}
     if outcome is None:
-        named |= of_strata if frame is None else {"invited": invited}
+        named |= of_strata
     elif frame is None:
         # Among people's answers, a column called "size" is more likely their household's.
         named |= {role: name for role, name in of_strata.items() if name is not None}
@@ -141,6 +141,10 @@ def read_strata(
             raise table.error(f"ignore: there is no column '{name}'. {table.listing()}")
 
     if outcome is None:
+        if listed is not None:
+            # What the frame holds, it holds for every stratum.
+            in_frame = assign_roles(listed.without(ignored), of_strata)
+            named = {role: name for role, name in named.items() if role not in in_frame}
         tally = tally_counts(table.without(ignored), named, request)
     else:
         coding = Coding(as_list(success), as_list(failure), as_list(missing))

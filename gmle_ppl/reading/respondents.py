@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import IntArray
-from gmle_ppl.reading.keys import describe, group_rows, is_first, note_missing_keys
+from gmle_ppl.reading.keys import (
+    describe,
+    group_rows,
+    is_first,
+    note_case_variants,
+    note_missing_keys,
+)
 from gmle_ppl.reading.outcomes import Coding, read_flag, read_outcome
 from gmle_ppl.reading.request import Request
 from gmle_ppl.reading.roles import assign_roles, note_unused
@@ -24,10 +30,14 @@ def tally_people(
     roles = assign_roles(table, named, strata)
     if roles["outcome"] in strata:
         raise table.error(f"{roles['outcome']} cannot be both the outcome and one of the strata")
-    summed = {role: roles[role] for role in ("outcome", "responded", "count") if role in roles}
+    summed: dict[str, str] = {
+        role: roles[role] for role in ("outcome", "responded", "count") if role in roles
+    }
     table = drop_totals(table, summed, strata, request.totals, rows_are_people=True)
     table = note_missing_keys(table.select(request.where), strata)
-    open_roles = [role for role in ["count"] + ["size"] * (not framed) if role not in roles]
+    table = note_case_variants(table, strata)
+    possible = ["count"] if framed else ["count", "size", "invited"]
+    open_roles = [role for role in possible if role not in roles]
     table = note_unused(table, open_roles, [*roles.values(), *strata])
 
     people = np.ones(len(table), dtype=np.int64)
@@ -63,7 +73,7 @@ def tally_people(
     }
     if flag is not None:
         amounts["invited"] = np.bincount(groups, people)
-    constants = {role: roles[role] for role in ("size", "invited") if role in roles}
+    constants: dict[str, str] = {role: roles[role] for role in ("size", "invited") if role in roles}
     for role, values in read_amounts(table, constants).items():
         amounts[role] = values[first]
         _refuse_varying(table, strata, constants[role], values != amounts[role][groups], groups)

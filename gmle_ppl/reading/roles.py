@@ -15,10 +15,15 @@ USUAL_NAMES = {
 }
 # Too ambiguous to use unasked, and too likely to matter to pass over in silence.
 _SUGGESTIVE_NAMES = {
+    "invited": ("kappa",),
     "size": ("n", "pop", "population", "population size", "size", "sizes"),
     "count": ("n", "_freq", "n_strata", "num_strata", "number", "multiplicity", "weight", "wt"),
 }
-_MEANINGS = {"size": "population sizes", "count": "the number of times each row occurs"}
+_MEANINGS = {
+    "invited": "the number invited in each stratum",
+    "size": "population sizes",
+    "count": "the number of times each row occurs",
+}
 
 
 def expected_names(named: Mapping[str, Any], others: Sequence[Any]) -> list[str]:

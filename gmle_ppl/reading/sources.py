@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl.limits import MAX_STRATA, refuse_above
-from gmle_ppl.reading.column import Column, as_text
+from gmle_ppl.reading.column import Column, as_text, cells_of
 from gmle_ppl.reading.delimited import read_delimited
 from gmle_ppl.reading.layout import SEARCHED_ROWS, find_header, table_below
 from gmle_ppl.reading.table import Table, fold, name_columns
@@ -124,7 +124,7 @@ def _from_data_frame(
 ) -> Table:
     if type(data).__module__.startswith("polars") and hasattr(data, "lazy"):
         data = data.lazy().collect()
-        series = [(column.name, column) for column in data.get_columns()]
+        series = [(column.name, pd.Series(column.to_numpy())) for column in data.get_columns()]
     elif isinstance(data, pd.DataFrame):
         # A groupby leaves the strata in the index.
         levels = [level for level in data.index.names if level is not None and level not in data]
@@ -135,7 +135,7 @@ def _from_data_frame(
         )
     refuse_above(len(data), MAX_STRATA, f"rows in {name}")
     columns = [
-        Column(as_text(header), cells.to_numpy(), (value_labels or {}).get(header, {}))
+        Column(as_text(header), cells_of(cells), (value_labels or {}).get(header, {}))
         for header, cells in series
     ]
     return Table(name, name_columns(columns), np.arange(len(data)), row_word="row at position")

@@ -12,7 +12,7 @@ from gmle_ppl.reading.column import Column, as_list, as_text
 
 
 def fold(name: Any) -> str:
-    """Reduce a column name to the form in which letter case and spacing do not matter."""
+    """Reduce a name to the form in which letter case and spacing do not matter."""
     return " ".join(as_text(name).casefold().split())
 
 

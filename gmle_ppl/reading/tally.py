@@ -41,7 +41,7 @@ class Tally:
                 amounts.get("invited"),
                 amounts.get("size"),
                 None if labels is None else labels[rows],
-                keys={key: self.table[key].values()[rows] for key in self.keys},
+                keys={key: self.table[key].values[rows] for key in self.keys},
                 name=name,
                 notes=self.table.notes,
             )

@@ -100,9 +100,10 @@ def _adds_up(
     for role, values in amounts.items():
         stated = values[positions]
         fits = np.isnan(stated)
-        weights = [1, amounts["count"]] if "count" in amounts and role != "count" else [1]
-        for weight in weights:
-            parts = np.where(marked | ~np.isfinite(values * weight), 0, values * weight)
+        # The total of a frequency table may or may not be weighted by its counts.
+        weighted = [values * amounts["count"]] if "count" in amounts and role != "count" else []
+        for addends in [values, *weighted]:
+            parts = np.where(marked | ~np.isfinite(addends), 0, addends)
             sums = [parts.sum()]
             if subtotals:
                 blocks = np.bincount(np.cumsum(marked), parts)

@@ -1,0 +1,54 @@
+"""Published surveys, each in one call. The figures are those in the data's own README."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from gmle_ppl.reading import read_strata
+
+FOLDER = os.environ.get("GMLE_PPL_REFERENCE_DATA", "")
+pytestmark = pytest.mark.skipif(not FOLDER, reason="GMLE_PPL_REFERENCE_DATA is not set")
+
+
+def test_election88_from_its_two_files():
+    strata = read_strata(
+        Path(FOLDER, "election88_polls.csv"),
+        outcome="bush",
+        strata=["state", "age", "edu", "female", "black"],
+        frame=Path(FOLDER, "election88_frame.csv"),
+        size="N",
+    )
+    black = strata.keys["black"] == 1
+    assert len(strata) == 3264 - 16
+    assert strata.trials[black].sum() == 891
+    assert strata.successes[black].sum() / 891 == pytest.approx(0.215, abs=5e-4)
+
+
+def test_canvass_keeps_the_invitees_of_unknown_age():
+    strata = read_strata(
+        Path(FOLDER, "canvass_2001.csv"),
+        outcome="voted01",
+        success="Voted",
+        responded="reached",
+        strata=["city", "turf", "age"],
+        where={"arm": "Treatment"},
+    )
+    assert (strata.invited.sum(), strata.trials.sum()) == (8721, 1580)
+    assert strata.invited[strata.keys["age"] == "(missing)"].sum() == 1161
+    assert strata.successes.sum() / 1580 == pytest.approx(0.4108, abs=5e-5)
+
+
+def test_thornton_keeps_the_people_without_a_village():
+    path = Path(FOLDER, "thornton_hiv.csv")
+    strata = read_strata(path, outcome="hiv", responded="got", strata="village", missing=["-1"])
+    assert len(strata) == 121 + 1
+    assert strata.invited[strata.labels == "(missing)"].tolist() == [4]
+    assert strata.invited.sum() == len(path.read_text().splitlines()) - 1
+
+
+def test_cces_cells_with_their_sizes():
+    strata = read_strata(Path(FOLDER, "cces18_cells.csv"), size="N")
+    assert strata.size[strata.trials == 0].sum() / strata.size.sum() == pytest.approx(
+        0.34, abs=0.01
+    )
