@@ -70,7 +70,9 @@ def _without_blanks_and_footnotes(table: Table) -> Table:
         return table.take(kept)
     for position in range(np.flatnonzero(full)[-1] + 1, len(table)):
         text = first.text(position)
-        if _FOOTNOTE.match(text) or (" " in text and not kept[position - 1]):
+        if _FOOTNOTE.match(text) or (len(text.split()) > 3 and not kept[position - 1]):
             kept[position] = False
-            table = table.noting(f"Left out a footnote: {table.name}, {table.row(position)}.")
+            table = table.noting(
+                f"Left out a footnote, {table.name}, {table.row(position)}: {text}"
+            )
     return table.take(kept)

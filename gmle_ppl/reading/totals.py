@@ -48,6 +48,9 @@ def drop_totals(
             )
 
     dropped = labelled.copy()
+    if "trials" in amounts:
+        # Beside the sums of X and K, a totals row may show a typical size or kappa.
+        amounts = {role: v for role, v in amounts.items() if role not in ("size", "invited")}
     position = _unlabelled_total(amounts, labelled)
     if position is not None:
         labels = [table[name].text(position) for name in keys]

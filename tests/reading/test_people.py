@@ -79,6 +79,13 @@ def test_keys_that_differ_only_in_case_are_pointed_out(saved):
     assert strata.notes[0] == "In town, 'Bern' and 'BERN' are different strata."
 
 
+def test_a_last_row_with_no_outcome_is_a_person_unless_it_is_a_footnote(saved):
+    path = saved("town,y\na,1\n\nNew York,\n\nCollected by our field team\n")
+    strata = read_strata(path, outcome="y", strata="town")
+    assert strata.labels.tolist() == ["a", "New York"]
+    assert strata.notes[0].endswith("row 6: Collected by our field team")
+
+
 def test_a_count_column_weights_people(saved):
     strata = read_strata(saved("town,y,count\na,1,3\na,0,4\nb,1,0\n"), outcome="y", strata="town")
     assert (strata.successes.tolist(), strata.trials.tolist()) == ([3, 0], [7, 0])

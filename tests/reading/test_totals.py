@@ -15,6 +15,7 @@ BODY = "town,x,k\na,1,4\nb,2,5\nc,0,3\n"
         BODY + "\nGRAND TOTAL:,,12\n",
         BODY + "All towns,3,12\n",
         BODY + ",3,12\n",
+        "town,x,k,size\na,1,4,20\nb,2,5,30\nc,0,3,40\n,3,12,30\n",
         "town,x,k\nTotal,3,12\na,1,4\nb,2,5\nc,0,3\n",
         "town,x,k\na,1,4\nb,2,5\nSubtotal,3,9\nc,0,3\nSubtotal,0,3\nTotal,3,12\n",
         "x,k\n1,4\n2,5\n0,3\nTotal,12\n",
