@@ -1,0 +1,58 @@
+"""R-hat, effective sample sizes and Monte Carlo error for one quantity, chains by draws.
+
+These are the rank-normalised split diagnostics that ArviZ computes, and the tests hold them to
+ArviZ's values. They are repeated here because importing ArviZ takes longer than a typical fit.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from gmle_ppl._types import FloatArray
+
+
+def diagnose(draws: FloatArray) -> dict[str, float]:
+    """Return r_hat, ess_bulk, ess_tail (of the ends of a 95% interval) and mcse (of the mean)."""
+    half = draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
+    scores = _normal_scores(halves)
+    folded = _normal_scores(np.abs(halves - np.median(halves)))
+    return {
+        "r_hat": max(_r_hat(scores), _r_hat(folded)),
+        "ess_bulk": _ess(scores),
+        "ess_tail": min(_ess(1.0 * (halves <= end)) for end in np.quantile(draws, [0.025, 0.975])),
+        "mcse": float(draws.std(ddof=1) / np.sqrt(_ess(halves))),
+    }
+
+
+def _normal_scores(draws: FloatArray) -> FloatArray:
+    _, index, ties = np.unique(draws, return_inverse=True, return_counts=True)
+    ranks = np.cumsum(ties) - (ties - 1) / 2
+    return ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))[index].reshape(draws.shape)
+
+
+def _variances(draws: FloatArray) -> tuple[float, float]:
+    """The variance within chains, and the estimate of the whole variance."""
+    within = max(draws.var(axis=1, ddof=1).mean(), 1e-300)
+    return within, within * (1 - 1 / draws.shape[1]) + draws.mean(axis=1).var(ddof=1)
+
+
+def _r_hat(draws: FloatArray) -> float:
+    within, whole = _variances(draws)
+    return float(np.sqrt(whole / within))
+
+
+def _ess(draws: FloatArray) -> float:
+    """Sum the autocorrelations by Geyer's initial monotone sequence."""
+    if np.ptp(draws) == 0:
+        return float(draws.size)
+    length = draws.shape[1]
+    padded = 1 << (2 * length - 1).bit_length()
+    spectrum = np.fft.rfft(draws - draws.mean(axis=1, keepdims=True), padded)
+    covariance = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=0))[:length] / length
+    within, whole = _variances(draws)
+    correlation = 1 - (within - covariance) / whole
+    correlation[0] = 1
+    pairs = correlation[: max((length - 1) // 2, 1) * 2].reshape(-1, 2).sum(axis=1)
+    stop = int(np.argmax(pairs <= 0)) if (pairs <= 0).any() else pairs.size - 1
+    time = 2 * np.minimum.accumulate(pairs[:stop]).sum() - 1 + max(correlation[2 * stop], 0)
+    return float(draws.size / max(time, 1 / np.log10(draws.size)))

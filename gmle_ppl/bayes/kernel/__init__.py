@@ -1,0 +1,1 @@
+"""The compiled sampler: plain array functions that know nothing of PyMC."""

@@ -1,0 +1,133 @@
+"""The result of `fit_dp`."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from gmle_ppl._types import Eta, FloatArray
+from gmle_ppl.bayes import mixing, settings
+from gmle_ppl.bayes.convergence import diagnose
+from gmle_ppl.bayes.prior import DPPrior
+from gmle_ppl.bayes.problem import BayesSample, Problem, build_problem
+from gmle_ppl.bayes.trace import read_positions
+from gmle_ppl.interval import Interval, check_level
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Posterior:
+    """Draws from the Dirichlet-process posterior, and what follows from them.
+
+    Parameters
+    ----------
+    sample
+        The data that were fitted.
+    trace
+        The DataTree that `fit_dp` made for them, perhaps read back from a file. Its "posterior"
+        group holds "mean_p" and the learned hyperparameters.
+    """
+
+    def __init__(self, sample: BayesSample, trace: xr.DataTree) -> None:
+        if not {"posterior", "sample_stats", "unconstrained_posterior"} <= set(trace.children):
+            raise ValueError(f"trace must come from fit_dp; its groups are {list(trace.children)}")
+        self.sample = sample
+        self.trace = trace
+        self.prior = DPPrior.from_json(trace["posterior"].attrs["prior"])
+
+    @property
+    def draws(self) -> FloatArray:
+        """Mean p, chains by draws."""
+        return self.trace["posterior"]["mean_p"].values
+
+    @property
+    def estimate(self) -> float:
+        """The posterior mean of mean p."""
+        return float(self.draws.mean())
+
+    def credible_interval(self, confidence_level: float = 0.95) -> Interval:
+        """Return the equal-tailed interval for mean p."""
+        check_level(confidence_level)
+        tail = (1 - confidence_level) / 2
+        low, high = np.quantile(self.draws, [tail, 1 - tail])
+        return Interval(float(low), float(high), confidence_level)
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Any]:
+        """R-hat, ESS and MCSE of mean p, and facts about the run. Only NUTS can diverge."""
+        stats = self.trace["sample_stats"]
+        return {
+            **diagnose(self.draws),
+            "divergences": int(stats["diverging"].values.sum()) if "diverging" in stats else 0,
+            "last_stick_weight": float(stats["last_stick_weight"].values.mean()),
+            "sampler": str(self.trace["posterior"].attrs["sampler"]),
+            "chains": self.draws.shape[0],
+            "draws": self.draws.shape[1],
+            "components": self.trace["unconstrained_posterior"].sizes["component"],
+        }
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """A short phrase for each diagnostic that failed."""
+        found = self.diagnostics
+        verdicts = {
+            "R-hat is {r_hat:.3f}": found["r_hat"] < settings.MAX_R_HAT,
+            "only {ess_bulk:.0f} effective draws": found["ess_bulk"] > settings.MIN_BULK_ESS,
+            "only {ess_tail:.0f} effective tail draws": found["ess_tail"] > settings.MIN_TAIL_ESS,
+            "divergences: {divergences}": found["divergences"] == 0,
+            "the last stick holds {last_stick_weight:.1%}": (
+                found["last_stick_weight"] < settings.MAX_LAST_STICK_WEIGHT
+            ),
+        }
+        return tuple(phrase.format(**found) for phrase, passed in verdicts.items() if not passed)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every diagnostic passed."""
+        return not self.problems
+
+    @cached_property
+    def model(self) -> "pm.Model":
+        """The PyMC model, at the truncation that was sampled. First use imports PyMC."""
+        from gmle_ppl.bayes.model import build_model
+
+        return build_model(self._problem, self.diagnostics["components"])
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return build_problem(self.sample, self.prior)
+
+    @property
+    def _positions(self) -> FloatArray:
+        return read_positions(self._problem, self.trace["unconstrained_posterior"])
+
+    @cached_property
+    def mixing(self) -> xr.DataArray:
+        """The posterior mean of G: weights over "atom", with coordinates "p" and "rate".
+
+        It pools the atoms of the draws, thinned if there are over a million. With sizes, the
+        weights are shares of the population.
+        """
+        return mixing.pooled_atoms(self._problem, self._positions)
+
+    def expect(self, eta: Eta) -> float:
+        """Return the posterior mean of E_G eta, where `eta` takes a mapping with "p" and "rate"."""
+        atoms = {name: self.mixing[name].values for name in ("rate", "p")}
+        values = np.asarray(eta(atoms), dtype=float)
+        if values.shape not in ((), self.mixing.shape):
+            raise ValueError(f"eta must give one value an atom; got shape {values.shape}")
+        return float(np.sum(self.mixing.values * values))
+
+    def posterior_means(self) -> FloatArray:
+        """Return the posterior mean of each stratum's p, in input order, empty ones included."""
+        return mixing.cell_means(self._problem, self._positions)[self.sample.cell_index]
+
+    def __repr__(self) -> str:
+        interval, found = self.credible_interval(), self.diagnostics
+        verdict = "converged" if self.converged else f"not converged: {', '.join(self.problems)}"
+        return (
+            f"<Posterior: mean p {self.estimate:.3f}, 95% interval {interval.low:.3f} to "
+            f"{interval.high:.3f}; {found['chains']} chains of {found['draws']:,} draws; {verdict}>"
+        )

@@ -1,0 +1,44 @@
+"""What a run is asked for, and the bar it must clear to count as converged."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+MAX_R_HAT = 1.01
+MIN_BULK_ESS = 1000
+MIN_TAIL_ESS = 400
+MAX_LAST_STICK_WEIGHT = 0.01
+
+FIRST_COMPONENTS = 32
+MAX_COMPONENTS = 256
+
+_RANGES = {
+    "chains": (1, 64),
+    "draws": (4, 1_000_000),
+    "tune": (0, 1_000_000),
+    "components": (2, 2048),
+    "target_ess": (1, 1_000_000),
+    "cores": (1, 4096),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `fit_dp`. None leaves the choice to the sampler."""
+
+    chains: int
+    draws: int | None
+    tune: int | None
+    components: int | None
+    target_ess: int
+    cores: int | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if value is None and name not in ("chains", "target_ess"):
+                continue
+            if not (isinstance(value, Integral) and low <= int(value) <= high):
+                raise ValueError(
+                    f"{name} must be a whole number from {low} to {high:,}; got {value!r}"
+                )

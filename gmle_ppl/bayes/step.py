@@ -1,0 +1,58 @@
+"""The compiled sampler as a PyMC step method."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods.compound import BlockedStep
+
+from gmle_ppl.bayes.chain import Chain, starting_position
+from gmle_ppl.bayes.kernel.state import split_variables
+
+
+class GibbsHMC(BlockedStep):
+    """Update every free variable of ``Posterior.model`` with the kernel that `fit_dp` runs.
+
+    It reads the data and the prior from the model, and sees nothing that was added to it later.
+
+    Examples
+    --------
+    >>> with posterior.model:  # doctest: +SKIP
+    ...     trace = pm.sample(step=GibbsHMC(), tune=200)
+    """
+
+    name = "gibbs_hmc"
+    default_blocked = True
+    stats_dtypes_shapes = {"acceptance_rate": (np.float64, [])}  # noqa: RUF012
+
+    def __init__(
+        self, vars: Any = None, *, model: Any = None, rng: Any = None, blocked: bool = True
+    ) -> None:
+        model = pm.modelcontext(model)
+        if not hasattr(model, "problem"):
+            raise ValueError("GibbsHMC needs the model of a Posterior")
+        self.vars = model.value_vars
+        if not blocked or (vars is not None and len(vars) != len(self.vars)):
+            raise ValueError("GibbsHMC updates all of the model's free variables together")
+        self._problem = model.problem
+        self._components = len(model.coords["component"])
+        self.rng = np.random.default_rng(rng)
+        self._restart()
+
+    def _restart(self) -> None:
+        self.tune = True
+        position = starting_position(self._problem, self._components, self.rng)
+        self._chain = Chain(self._problem, position, self.rng)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Forget the previous chain's tuning, and take this chain's random numbers."""
+        super().setup_chain(rng, tune, draws)
+        self._restart()
+
+    def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """Return the next point and its statistics."""
+        for name, values in split_variables(self._problem, self._chain.position).items():
+            values[:] = point[name]
+        positions, statistics = self._chain.run(1, tuning=self.tune)
+        variables = split_variables(self._problem, positions[0])
+        return {**point, **variables}, [{"acceptance_rate": statistics[0, 2]}]
