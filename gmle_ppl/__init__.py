@@ -24,8 +24,8 @@ _HOMES = {
     "collapse": "comparison.baselines",
     "compare": "comparison.compare",
     "contrast": "comparison.contrast",
-    "thinning_check": "comparison.thinning",
-    "load": "comparison.saving",
+    "thinning_check": "simulation.thinning",
+    "load": "saving",
 }
 _SUBMODULES = {"datasets": "datasets", "plots": "report.plots", "simulation": "simulation"}
 

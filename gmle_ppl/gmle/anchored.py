@@ -26,6 +26,7 @@ def solve_anchored(
     The objective is strictly concave. Returns the weights and a duality gap for it.
     """
     log_reference = np.log(reference)
+    log_light = np.log(0.1 / counts.sum())
 
     def evaluate(log_weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, float]:
         log_weights = log_weights - log_sum_exp(log_weights)
@@ -34,7 +35,9 @@ def solve_anchored(
         divergence = weights @ (log_weights - log_reference)
         return log_weights, weights, fitted, counts @ np.log(fitted) - penalty * divergence
 
-    log_weights, weights, fitted, objective = evaluate(log_reference)
+    # Part of an EM step gives every cell a fair likelihood, even one that surprises the reference.
+    lift = penalty + likelihood.pull(counts / likelihood.mix(reference))
+    log_weights, weights, fitted, objective = evaluate(log_reference + np.log(lift))
     for _ in range(_MAX_STEPS):
         slopes = likelihood.pull(counts / fitted) - penalty * (log_weights - log_reference)
         slopes -= weights @ slopes
@@ -45,9 +48,10 @@ def solve_anchored(
         rounding = 1e-13 * abs(objective)
         for length in 0.5 ** np.arange(40):
             step = length * move
-            # The quadratic model knows nothing of atoms that would leap from no weight to much.
-            ceiling = np.maximum(np.log1p(np.maximum(step, 0)), -12 - log_weights)
-            trial = evaluate(log_weights + np.minimum(step, ceiling))
+            # The quadratic model holds for small changes, and for atoms too light to matter.
+            ceiling = np.maximum(np.log1p(np.maximum(step, 0)), log_light - log_weights)
+            floor = -3 * np.log1p(np.maximum(-step, 0) / 3)
+            trial = evaluate(log_weights + step.clip(floor, ceiling))
             if trial[-1] >= objective - rounding:
                 break
         log_weights, weights, fitted, objective = trial

@@ -14,16 +14,14 @@ def em_step(likelihood: Likelihood, shares: FloatArray, weights: FloatArray) -> 
     return weights * likelihood.pull(shares / likelihood.mix(weights))
 
 
-def run_em(
-    likelihood: Likelihood, counts: FloatArray, start: FloatArray, steps: int
-) -> FloatArray:
+def run_em(likelihood: Likelihood, counts: FloatArray, start: FloatArray, steps: int) -> FloatArray:
     """Take `steps` EM steps from `start`."""
-    shares = counts / counts.sum()
+    multiplier = likelihood.em_multiplier(counts / counts.sum())
     weights = start / start.sum()
     # Weights that decay into subnormal numbers would slow every later step.
     floor = np.where(start > 0, _SMALLEST_WEIGHT, 0)
     for step in range(steps):
         if step % _STEPS_BETWEEN_FLOORS == 1:
             weights = np.maximum(weights, floor)
-        weights = em_step(likelihood, shares, weights)
+        weights *= multiplier(weights)
     return weights

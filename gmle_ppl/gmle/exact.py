@@ -77,7 +77,9 @@ def solve_weights(
     if not tolerance > 0:
         raise ValueError(f"tolerance must be positive; got {tolerance!r}")
     matrix = matrix.astype(np.float64, copy=False)
-    tally = np.ones(len(matrix)) if counts is None else checked_weights(counts, "counts", len(matrix))
+    tally = (
+        np.ones(len(matrix)) if counts is None else checked_weights(counts, "counts", len(matrix))
+    )
     largest = matrix.max(axis=1)
     if not (matrix.min() >= 0 and largest.max() < np.inf):
         cell, atom = np.argwhere(~((matrix >= 0) & (matrix < np.inf)))[0]

@@ -51,7 +51,7 @@ class GMLEFit:
         converged: bool | None,
     ) -> None:
         self.sample, self.method = sample, method
-        self._bands, self._weights, self._points = bands, weights, points
+        self.bands, self.solver_weights, self.points = bands, weights, points
         self.log_likelihood = self.gap = 0.0
         population = []
         for band, before in zip(bands, weights, strict=True):
@@ -68,7 +68,7 @@ class GMLEFit:
     @cached_property
     def space(self) -> ParameterSpace:
         """The whole parameter space, over which intervals range."""
-        return ParameterSpace(self.sample, self._points)
+        return ParameterSpace(self.sample, self.points)
 
     @property
     def mixing(self) -> "xr.DataArray":
@@ -85,16 +85,20 @@ class GMLEFit:
         The default `eta` is the sample's target.
         """
         means = [
-            band.likelihood.mix(weights * finite_eta(self._or_target(eta), band.grid.atoms, weights))
+            band.likelihood.mix(
+                weights * finite_eta(self._or_target(eta), band.grid.atoms, weights)
+            )
             / band.likelihood.mix(weights)
-            for band, weights in zip(self._bands, self._weights, strict=True)
+            for band, weights in zip(self.bands, self.solver_weights, strict=True)
         ]
         return np.concatenate(means)[self.sample.cell_index]
 
     def cell_probabilities(self) -> FloatArray:
         """Return the fitted probability of each of ``sample.cells``, given its design."""
-        pairs = zip(self._bands, self._weights, strict=True)
-        return np.concatenate([b.likelihood.mix(w) * np.exp(b.likelihood.log_scale) for b, w in pairs])
+        pairs = zip(self.bands, self.solver_weights, strict=True)
+        return np.concatenate(
+            [b.likelihood.mix(w) * np.exp(b.likelihood.log_scale) for b, w in pairs]
+        )
 
     def confidence_interval(
         self,

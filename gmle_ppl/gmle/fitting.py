@@ -79,7 +79,9 @@ def fit_gmle(
             bands = build_bands(sample, lambda cells: choose(cells, points))
         settled = None
         if method == "em":
-            weights = [_by_em(band, PAPER_STEPS if steps is None else steps, start) for band in bands]
+            weights = [
+                _by_em(band, PAPER_STEPS if steps is None else steps, start) for band in bands
+            ]
         elif method == "anchored":
             weights, settled = _by_anchoring(sample, bands, penalty)
         else:
@@ -95,7 +97,7 @@ def fit_gmle(
 
 def default_penalty(units: float) -> float:
     """The weight of the reference, in units. It grows more slowly than the data, so it fades."""
-    return 10.0
+    return max(30.0, 1.5 * units**0.5)
 
 
 def _points(sample: Sample, grid: object) -> int:

@@ -1,6 +1,7 @@
 """Confidence intervals and identified ranges for a sample, over its whole parameter space."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -98,7 +99,7 @@ class ParameterSpace:
 
     @cached_property
     def _whole(self) -> _Problem:
-        return _Problem.solved(self._bands(0.0))
+        return _Problem.solved(self._bands(0.0, self._points))
 
     def profile_interval(
         self, eta: Eta, confidence_level: float, min_rate: float = 0.0
@@ -120,7 +121,16 @@ class ParameterSpace:
     ) -> LikelihoodInterval:
         """Range over every G that passes the likelihood-ratio test on cells (section 5)."""
         check_level(confidence_level)
-        bands = self._bands(min_rate)
+        # The test is of absolute fit, so before blaming the data, rule out a coarse grid.
+        for points in (self._points, 2 * self._points):
+            with suppress(NoMixtureFitsError):
+                return self._cells_interval(eta, confidence_level, min_rate, chosen, points)
+        return self._cells_interval(eta, confidence_level, min_rate, chosen, 4 * self._points)
+
+    def _cells_interval(
+        self, eta: Eta, confidence_level: float, min_rate: float, chosen: Any, points: int
+    ) -> LikelihoodInterval:
+        bands = self._bands(min_rate, points)
         tables = [self.sample.partition(band.cells, band.grid, chosen) for band in bands]
         freedom = sum(table.degrees_of_freedom for table in tables)
         critical = float(chdtri(max(freedom, 1), 1 - confidence_level))
@@ -145,11 +155,12 @@ class ParameterSpace:
         functional = first.functional(eta) + [-values for values in second.functional(eta)]
         floor = total - profile_drop(confidence_level)
         low, high = (
-            _furthest(blocks, functional, best, floor, sign)[0].value(functional) for sign in (-1, 1)
+            _furthest(blocks, functional, best, floor, sign)[0].value(functional)
+            for sign in (-1, 1)
         )
         return Interval(low, high, confidence_level)
 
-    def _bands(self, min_rate: float) -> list[Band]:
+    def _bands(self, min_rate: float, points: int) -> list[Band]:
         if min_rate != 0:
             if "rate" not in self.sample.parameters:
                 raise ValueError(f"min_rate needs a model with a rate, not {self.sample.model}")
@@ -158,7 +169,7 @@ class ParameterSpace:
                 raise ValueError(f"min_rate must be from 0 to {highest}; got {min_rate!r}")
 
         def grid_above_floor(cells: Cells) -> Grid:
-            grid = self.sample.default_grid(cells, self._points)
+            grid = self.sample.default_grid(cells, points)
             if min_rate == 0:
                 return grid
             return Grid.product({**grid.axes, "rate": np.unique(grid.axes["rate"].clip(min_rate))})
@@ -171,7 +182,7 @@ class ParameterSpace:
     def _restricted(self, min_rate: float) -> _Problem:
         if min_rate == 0:
             return self._whole
-        problem = _Problem.solved(self._bands(min_rate))
+        problem = _Problem.solved(self._bands(min_rate, self._points))
         loss = self._whole.best.log_likelihood - problem.best.log_likelihood
         if loss > _REJECTED_LOSS + len(problem.bands) - 1:
             raise NoMixtureFitsError(

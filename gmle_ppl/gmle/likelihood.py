@@ -1,7 +1,7 @@
 """The likelihood of each cell at each atom, stored whole or as two factors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +52,10 @@ class Likelihood(ABC):
     @abstractmethod
     def matrix(self) -> FloatArray:
         """The whole of L."""
+
+    def em_multiplier(self, shares: FloatArray) -> Callable[[FloatArray], FloatArray]:
+        """Return the function that gives the factor by which an EM step changes each weight."""
+        return lambda weights: self.pull(shares / self.mix(weights))
 
     def log_likelihood(self, counts: FloatArray, fitted: FloatArray) -> float:
         """Return the log-likelihood, given ``fitted = mix(weights)``."""
@@ -117,6 +121,29 @@ class FactoredLikelihood(Likelihood):
         rows, columns = np.divmod(atoms, self.layout[1])
         return self._first.take(rows, axis=1) * self._second.take(columns, axis=1)
 
+    def em_multiplier(self, shares: FloatArray) -> Callable[[FloatArray], FloatArray]:
+        # Cells share rows of each factor, so they are entries in a small two-way table.
+        (first, rows), (second, columns) = _distinct_rows(self._first), _distinct_rows(self._second)
+        table_work = len(first) * (self.layout[0] + len(second))
+        if table_work > shares.size * self.layout[0]:
+            return super().em_multiplier(shares)
+        table = np.zeros((len(first), len(second)))
+        np.add.at(table, (rows, columns), shares)
+        vacant, layout = (table == 0).astype(float), self.layout
+        first_t, second_t = first.T.copy(), second.T.copy()
+
+        def multiplier(weights: FloatArray) -> FloatArray:
+            fitted = first.dot(weights.reshape(layout)).dot(second_t)
+            return first_t.dot((table / (fitted + vacant)).dot(second)).ravel()
+
+        return multiplier
+
+
+def _distinct_rows(matrix: FloatArray) -> tuple[FloatArray, IntArray]:
+    whole_rows = np.ascontiguousarray(matrix).view(np.dtype((np.void, 8 * matrix.shape[1])))
+    _, positions, inverse = np.unique(whole_rows.ravel(), return_index=True, return_inverse=True)
+    return matrix[positions], inverse
+
 
 def from_log_factors(log_factors: Sequence[FloatArray]) -> Likelihood:
     """Build a likelihood from one or two matrices of logarithms, cells by nodes."""
@@ -124,7 +151,9 @@ def from_log_factors(log_factors: Sequence[FloatArray]) -> Likelihood:
     factors = []
     for factor, top in zip(log_factors, largest, strict=True):
         relative = factor - top[:, None]
-        factors.append(np.exp(relative, out=np.zeros(factor.shape), where=relative > _LOG_NEGLIGIBLE))
+        factors.append(
+            np.exp(relative, out=np.zeros(factor.shape), where=relative > _LOG_NEGLIGIBLE)
+        )
     if len(factors) == 1:
         return DenseLikelihood(factors[0], largest[0])
     return FactoredLikelihood(factors[0], factors[1], largest[0] + largest[1])

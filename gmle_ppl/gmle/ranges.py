@@ -75,7 +75,9 @@ def largest_value(
     drop = best.log_likelihood - floor
     ceiling = sum(float(eta.max()) for eta in functional)
     # The first tilt would be right if the functional had the variance of a mean of noisy units.
-    variance = sum(np.ptp(eta) ** 2 / b.counts.sum() for eta, b in zip(functional, blocks, strict=True))
+    variance = sum(
+        np.ptp(eta) ** 2 / b.counts.sum() for eta, b in zip(functional, blocks, strict=True)
+    )
     if variance == 0:
         return best, 0.0
     tilt = np.sqrt(2 * drop / variance)

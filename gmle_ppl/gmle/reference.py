@@ -1,39 +1,72 @@
 """The parametric reference that anchors the default fit.
 
-On the parameters' link scales the first is normal, and the second is normal about a line in the
-first. With population sizes both means are also linear in log size. The coefficients maximise the
-likelihood times weak normal priors.
+Two shapes are fitted to the data, each by maximising the likelihood times weak normal priors, and
+averaged by their evidence. Both live on the parameters' link scales, measured from the sample's
+guessed centres in guessed spreads:
+
+- a curve: the first parameter is normal, and the second is normal about a gentle curve in it;
+- two classes: each a narrow normal of its own.
+
+With population sizes every mean is also linear in log size.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.special import expit
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.gmle.bands import Band
 from gmle_ppl.samples.axes import link_coordinates
 from gmle_ppl.samples.base import Sample
 
-# Prior standard deviations. Each parameter is measured from its guessed centre in guessed spreads.
-_CENTRE_SD = 4.0
-_LOG_SPREAD_SD = 0.7
-_SLOPE_SD = 1.0
-_SIZE_SLOPE_SD = 0.5
-
 # This much weight lies evenly on all atoms, where it explains outliers without bending the rest.
 _OUTLIER_SHARE = 1e-5
-_MAX_STEPS = 60
-_LEAST_GAIN = 1e-3
+# The curve flattens beyond this many standard deviations, so that it does not extrapolate wildly.
+_CURVE_REACH = 2.5
+_MAX_STEPS = 30
+_LEAST_GAIN = 0.05
 
 
-class _BandReference:
-    """The reference on one band's grid.
+@dataclass(frozen=True, eq=False)
+class _Shape:
+    """Normal components whose settings are linear in the coefficients.
 
-    Coefficients: (centre, log spread, size slope) for each parameter, then the slope between them.
+    A component's six settings are: mean and log spread of the first parameter; mean, log spread,
+    slope and bend of the second. The last three coefficients are always the two slopes in log size
+    and the log odds of the first component.
     """
 
+    maps: FloatArray
+    offset: FloatArray
+    prior_sd: FloatArray
+
+
+def _curve() -> _Shape:
+    prior_sd = np.array([4, 0.7, 4, 0.7, 1, 0.3, 0.5, 0.5, 1])
+    return _Shape(np.eye(6, 9)[None], np.zeros(6), prior_sd)
+
+
+def _two_classes() -> _Shape:
+    maps = np.tile(np.eye(6, 9), (2, 1, 1))
+    maps[:, 4:] = 0
+    # Coefficients 4 and 5 are half the distances between the classes.
+    maps[:, 0, 4] = maps[:, 2, 5] = 1, -1
+    offset = np.log([1, 0.3, 1, 0.4, 1, 1])
+    prior_sd = np.array([4, 0.6, 4, 0.7, 1.2, 1.5, 0.5, 0.5, 0.8])
+    return _Shape(maps, offset, prior_sd)
+
+
+_CURVE, _TWO_CLASSES = _curve(), _two_classes()
+
+
+class _Canvas:
+    """One band's grid on the link scales, on which normal components are drawn."""
+
     def __init__(self, sample: Sample, band: Band, log_size: float) -> None:
-        self.band, self.log_size = band, log_size
+        self.likelihood, self.counts = band.likelihood, band.cells.counts
         axes = [
             (link_coordinates(band.grid.axes[name], parameter.link) - parameter.centre)
             / parameter.spread
@@ -44,77 +77,120 @@ class _BandReference:
         self.log_measure = sum(np.log(width.clip(1e-300)) for width in np.ix_(*widths))
         if (inclusion := sample.inclusion(band.grid.atoms)) is not None:
             self.log_measure = self.log_measure + np.log(inclusion).reshape(self.log_measure.shape)
+        self.size_map = np.zeros((6, 9))
+        self.size_map[0, 6] = self.size_map[2, 7] = log_size
+        self.background = self.likelihood.mix(np.full(len(band.grid), 1 / len(band.grid)))
 
-    def weights_and_scores(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the weights, and their derivatives as coefficients by atoms."""
-        scores = np.empty((coefficients.size, *self.log_measure.shape))
-        centre, log_spread, size_slope = coefficients[:3]
-        spread = np.exp(log_spread)
-        first = (self.positions[0] - centre - size_slope * self.log_size) / spread
-        log_density = self.log_measure - first**2 / 2
-        pull = first
+    def component(self, settings: FloatArray) -> FloatArray:
+        """Rows of atoms: unnormalised weights, then their derivative in each of the settings."""
+        rows = np.zeros((7, *self.log_measure.shape))
+        mean, log_spread, second_mean, second_log_spread, slope, bend = settings.tolist()
+        spread, second_spread = np.exp([log_spread, second_log_spread])
+        first = pull = (self.positions[0] - mean) / spread
+        log_density = self.log_measure - first * first / 2
         if len(self.positions) == 2:
-            centre, log_spread, size_slope, slope = coefficients[3:]
-            line = centre + size_slope * self.log_size + slope * first
-            second = (self.positions[1] - line) / np.exp(log_spread)
-            scores[4] = second**2
-            log_density -= scores[4] / 2
-            scores[3] = second / np.exp(log_spread)
-            scores[5] = scores[3] * self.log_size
-            scores[6] = scores[3] * first
-            pull = first - slope * scores[3]
-        scores[0] = pull / spread
-        scores[1] = pull * first
-        scores[2] = scores[0] * self.log_size
-        weights = np.exp(log_density - log_density.max()).ravel()
-        weights *= (1 - _OUTLIER_SHARE) / weights.sum()
-        scores = scores.reshape(coefficients.size, -1)
-        scores -= (scores @ weights)[:, None] / (1 - _OUTLIER_SHARE)
-        scores *= weights
-        return weights + _OUTLIER_SHARE / weights.size, scores
+            unit = np.tanh(first / _CURVE_REACH)
+            level = _CURVE_REACH * unit
+            square = level * level - 0.7
+            second = (
+                self.positions[1] - (second_mean + slope * level + bend * square)
+            ) / second_spread
+            rows[4] = second * second
+            log_density -= rows[4] / 2
+            rows[3] = second / second_spread
+            rows[5] = rows[3] * level
+            rows[6] = rows[3] * square
+            pull = first - rows[3] * ((slope + 2 * bend * level) * (1 - unit * unit))
+        rows[1] = pull / spread
+        rows[2] = pull * first
+        rows[0] = np.exp(np.maximum(log_density - log_density.max(), -200))
+        rows[1:] *= rows[0]
+        return rows.reshape(7, -1)
+
+    def score(self, shape: _Shape, point: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the weights, each cell's likelihood, and its gradient in the coefficients."""
+        odds = expit(point[-1])
+        shares = [1.0] if len(shape.maps) == 1 else [odds, 1 - odds]
+        weights, fitted, gradient, parts = 0.0, _OUTLIER_SHARE * self.background, 0.0, []
+        for share, settings_map in zip(shares, shape.maps + self.size_map, strict=True):
+            rows = self.component(settings_map @ point + shape.offset)
+            totals = rows.sum(axis=1)
+            mixed = self.likelihood.mix_each(rows) / totals[0]
+            mixed[1:] -= totals[1:, None] / totals[0] * mixed[0]
+            parts.append(mixed[0])
+            weights = weights + share / totals[0] * rows[0]
+            fitted = fitted + share * mixed[0]
+            gradient = gradient + share * settings_map.T @ mixed[1:]
+        gradient[-1] = odds * (1 - odds) * (parts[0] - parts[-1])
+        return weights, fitted, gradient
+
+
+@dataclass(frozen=True, eq=False)
+class _Evaluation:
+    point: FloatArray
+    objective: float
+    gradient: FloatArray
+    information: FloatArray
+    weights: list[FloatArray]
 
 
 def fit_reference(sample: Sample, bands: Sequence[Band]) -> list[FloatArray]:
-    """Return the fitted reference's weights on each band's grid."""
-    references = [
-        _BandReference(sample, band, log_size)
+    """Return the reference's weights, all positive, on each band's grid."""
+    canvases = [
+        _Canvas(sample, band, log_size)
         for band, log_size in zip(bands, _centred_log_sizes(bands), strict=True)
     ]
-    deviations = [_CENTRE_SD, _LOG_SPREAD_SD, _SIZE_SLOPE_SD] * len(sample.parameters)
-    precision = np.array(deviations + [_SLOPE_SD] * (len(sample.parameters) - 1)) ** -2.0
+    curve = _fit(_CURVE, canvases, np.zeros(9))
+    # The classes start with the curve's means and variances.
+    start = curve.point.copy()
+    start[[1, 3, 4, 5]] = 0, curve.point[3] + 0.7, 0.9 * np.exp(curve.point[1]), curve.point[4]
+    classes = _fit(_TWO_CLASSES, canvases, start)
+    vote = expit(_log_evidence(_CURVE, curve) - _log_evidence(_TWO_CLASSES, classes))
+    return [
+        (vote * first + (1 - vote) * second + _OUTLIER_SHARE / first.size) / (1 + _OUTLIER_SHARE)
+        for first, second in zip(curve.weights, classes.weights, strict=True)
+    ]
 
-    def evaluate(point: FloatArray) -> tuple[float, FloatArray, FloatArray, list[FloatArray]]:
-        objective, gradient = -precision @ point**2 / 2, -precision * point
-        information, weights = np.diag(precision), []
-        for reference in references:
-            likelihood, counts = reference.band.likelihood, reference.band.cells.counts
-            band_weights, derivatives = reference.weights_and_scores(point)
-            fitted = likelihood.mix(band_weights)
-            scores = likelihood.mix_each(derivatives) / fitted
-            objective += counts @ np.log(fitted)
-            gradient += scores @ counts
-            information += (scores * counts) @ scores.T
-            weights.append(band_weights)
-        return objective, gradient, information, weights
 
-    # Scoring, with the outer product of the cells' scores as the information.
-    point = np.zeros(precision.size)
-    objective, gradient, information, weights = evaluate(point)
+def _fit(shape: _Shape, canvases: Sequence[_Canvas], start: FloatArray) -> _Evaluation:
+    """Maximise the log posterior by scoring."""
+    current = _evaluate(shape, canvases, start)
+    reach = 1.5
     for _ in range(_MAX_STEPS):
-        move = np.linalg.solve(information, gradient)
-        if move @ gradient < _LEAST_GAIN:
+        move = dposv(current.information, current.gradient)[1]
+        if move @ current.gradient < _LEAST_GAIN:
             break
-        move /= max(1, np.abs(move).max() / 2)
-        for _ in range(20):
-            trial = evaluate(point + move)
-            if trial[0] > objective + move @ gradient / 4:
-                break
-            move /= 2
-        else:
+        move *= min(1, reach / np.abs(move).max())
+        trial = _evaluate(shape, canvases, current.point + move)
+        gain = trial.objective - current.objective
+        # Where the forecast of the gain was poor, the next step is shorter.
+        poor = gain < move @ current.gradient / 10
+        reach = np.abs(move).max() / 3 if poor else min(2 * reach, 1.5)
+        if gain > 0:
+            current = trial
+        if abs(gain) < _LEAST_GAIN / 2:
             break
-        point += move
-        objective, gradient, information, weights = trial
-    return weights
+    return current
+
+
+def _log_evidence(shape: _Shape, fit: _Evaluation) -> float:
+    """Laplace's approximation."""
+    return fit.objective - np.linalg.slogdet(fit.information)[1] / 2 - np.log(shape.prior_sd).sum()
+
+
+def _evaluate(shape: _Shape, canvases: Sequence[_Canvas], point: FloatArray) -> _Evaluation:
+    """The log posterior, with the outer product of the cells' scores as its information."""
+    precision = shape.prior_sd**-2
+    objective, gradient = -precision @ point**2 / 2, -precision * point
+    information, weights = np.diag(precision), []
+    for canvas in canvases:
+        band_weights, fitted, scores = canvas.score(shape, point)
+        scores /= fitted
+        objective += canvas.counts @ np.log(fitted)
+        gradient += scores @ canvas.counts
+        information += (scores * canvas.counts) @ scores.T
+        weights.append(band_weights)
+    return _Evaluation(point, objective, gradient, information, weights)
 
 
 def _centred_log_sizes(bands: Sequence[Band]) -> FloatArray:

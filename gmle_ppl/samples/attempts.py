@@ -106,8 +106,12 @@ class Attempts(ProportionSample):
     def partition(self, cells: Cells, grid: Grid, chosen: Any) -> Partition:
         """Give each common outcome a cell, or use lists of (outcome, attempts); pool the rest."""
         if chosen is None:
-            answered = cells.select((cells["trials"] > 0) & (cells.counts >= least_count(len(self))))
-            groups = [[pair] for pair in zip(answered["successes"], answered["invited"], strict=True)]
+            answered = cells.select(
+                (cells["trials"] > 0) & (cells.counts >= least_count(len(self)))
+            )
+            groups = [
+                [pair] for pair in zip(answered["successes"], answered["invited"], strict=True)
+            ]
         else:
             groups = checked_outcomes(chosen, "(outcome, attempts)")
         probabilities, counts = [], []
@@ -118,5 +122,7 @@ class Attempts(ProportionSample):
             columns = {"invited": calls, "trials": np.ones(calls.size), "successes": outcome}
             response, answer = self.log_factors(collapse_units(columns, calls.size)[0], grid)
             probabilities.append((np.exp(response).T @ np.exp(answer)).ravel())
-            counts.append(sum(np.sum((self.outcomes == z) & (self.attempts == k)) for z, k in group))
+            counts.append(
+                sum(np.sum((self.outcomes == z) & (self.attempts == k)) for z, k in group)
+            )
         return Partition.with_rest(probabilities, counts, len(self))

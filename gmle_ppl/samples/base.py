@@ -79,7 +79,9 @@ class Sample(ABC):
         nodes = {name: np.unique(np.asarray(axes[name], dtype=float)) for name in self.parameters}
         for name, values in nodes.items():
             low, high = self.parameters[name].bounds
-            if not (values.size and np.all(np.isfinite(values) & (low <= values) & (values <= high))):
+            if not (
+                values.size and np.all(np.isfinite(values) & (low <= values) & (values <= high))
+            ):
                 raise ValueError(f"grid axis {name!r} needs finite values from {low} to {high}")
         return Grid.product(nodes)
 

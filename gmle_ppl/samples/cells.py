@@ -140,7 +140,9 @@ def _average(
 
 def count_pools(count: FloatArray, resolution: float) -> IntArray:
     """Pool keys for a count that matters only roughly: exact up to 10, then by ratio."""
-    ratio_steps = np.log(np.maximum(count, _EXACT_UP_TO) / _EXACT_UP_TO) / (_LOG_RATIO_PER_DEVIATION * resolution)
+    ratio_steps = np.log(np.maximum(count, _EXACT_UP_TO) / _EXACT_UP_TO) / (
+        _LOG_RATIO_PER_DEVIATION * resolution
+    )
     return (np.minimum(count, _EXACT_UP_TO) + np.ceil(ratio_steps)).astype(np.int64)
 
 

@@ -104,17 +104,16 @@ class Strata(ProportionSample):
     def __len__(self) -> int:
         return self.trials.size
 
-    def select(self, rows: slice | NDArray[Any]) -> "Strata":
+    def select(self, rows: slice | NDArray[Any], *, name: str | None = None) -> "Strata":
         """Return the strata picked by a mask, a slice or positions."""
-        return Strata(**self._columns(rows), name=self.name)
+        return Strata(**self._columns(rows), name=self.name if name is None else name)
 
     def thin(self, rate: float, *, rng: Seed = None) -> "Strata":
         """Keep each observation with probability `rate`, as in the paper's section 6.
 
         `invited` and `size` stay as they are, so thinning acts as further non-response.
         """
-        if not 0 < rate <= 1:
-            raise ValueError(f"the thinning rate must be above 0 and at most 1; got {rate!r}")
+        check_thinning_rate(rate)
         generator = np.random.default_rng(rng)
         successes = generator.binomial(self.successes, rate)
         trials = successes + generator.binomial(self.trials - self.successes, rate)
@@ -125,10 +124,18 @@ class Strata(ProportionSample):
         )
 
     @classmethod
-    def from_respondents(cls, rows: Any, **options: Any) -> "Strata":
-        from gmle_ppl.reading import tally_respondents
+    def from_respondents(
+        cls, rows: Any, *, outcome: str, strata: str | Sequence[str], **options: Any
+    ) -> "Strata":
+        """Count strata from a data frame with one row for each respondent or invitee.
 
-        return tally_respondents(rows, **options)
+        `outcome` and `strata` name columns. The options are those of `read_strata`: `frame` lists
+        every stratum, including the empty ones, and `size`, `responded`, `success` and `missing`
+        are the other usual ones.
+        """
+        from gmle_ppl.reading import read_strata
+
+        return read_strata(rows, outcome=outcome, strata=strata, **options)
 
     def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
         columns: dict[str, NDArray[Any]] = {"trials": self.trials, "successes": self.successes}
@@ -207,6 +214,12 @@ class Strata(ProportionSample):
             f"<Strata: {source}{len(self):,} strata, {self.empty_share:.0%} empty, "
             f"{self.trials.sum():,} observations; {self.model}>"
         )
+
+
+def check_thinning_rate(rate: float) -> None:
+    """Raise ``ValueError`` unless `rate` is a chance of keeping an observation."""
+    if not 0 < rate <= 1:
+        raise ValueError(f"the thinning rate must be above 0 and at most 1; got {rate!r}")
 
 
 def _exposure(cells: Cells) -> FloatArray:

@@ -13,8 +13,6 @@ from gmle_ppl.samples.partition import Partition, cut_points, floor_count
 LARGEST_LISTED = 20_000
 """Strata with more observations than this share the last cell."""
 
-_CELLS_PER_RANGE = 4
-
 type Response = Callable[[FloatArray], FloatArray]
 """Maps values of K to their probabilities, values by response nodes."""
 
@@ -24,7 +22,8 @@ def default_table(
 ) -> Partition:
     """Merge neighbouring outcomes until each cell holds `least` strata. K is listed up to `top`."""
     listed = trials <= top
-    upper_ends = cut_points(trials[listed], _CELLS_PER_RANGE * least)
+    # A range of K needs twice the least count before X / K can split it.
+    upper_ends = cut_points(trials[listed], 2 * least)
     probabilities, counts = [], []
     for low, high in pairwise([-1, *upper_ends, top]):
         inside = (low < trials) & (trials <= high)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.baselines import naive
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.samples.strata import Strata, check_thinning_rate
 
 type Parameters = Callable[[Generator, int], tuple[FloatArray, FloatArray]]
 
@@ -48,6 +48,7 @@ class Design:
     @classmethod
     def thinned(cls, name: str, population: Strata, rate: float) -> "Design":
         """Thin real strata, as in the paper's section 6. The truth is their naive estimate."""
+        check_thinning_rate(rate)
         return cls(name, partial(_thin, population, rate), naive(population).estimate)
 
 
@@ -91,7 +92,9 @@ def _two_halves(
     return draw(rates), draw(proportions)
 
 
-def _draw_strata(parameters: Parameters, strata: int, invited: int | None, rng: Generator) -> Strata:
+def _draw_strata(
+    parameters: Parameters, strata: int, invited: int | None, rng: Generator
+) -> Strata:
     rate, p = parameters(rng, strata)
     trials = rng.poisson(rate, strata) if invited is None else rng.binomial(invited, rate, strata)
     return Strata(rng.binomial(trials, p), trials, invited)

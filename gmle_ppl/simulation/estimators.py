@@ -33,3 +33,9 @@ ESTIMATORS: dict[str, Estimator] = {
     "posterior": _posterior,
 }
 """Estimators by name. "gmle_point" is "gmle" without its interval, which takes most of the time."""
+
+
+def point_estimators(posterior: bool) -> dict[str, Estimator]:
+    """Return the rows of a comparison, under their usual names, without the GMLE's interval."""
+    names = ["naive", "collapse", "gmle", "gmle_em"] + (["posterior"] if posterior else [])
+    return {name: ESTIMATORS["gmle_point" if name == "gmle" else name] for name in names}

@@ -62,7 +62,9 @@ def run_study(
     refuse_above(repetitions * len(names), MAX_RUNS, "runs")
     entropy = int(np.random.default_rng(rng).integers(2**63))
     tasks = (
-        delayed(_run)(design, chosen, entropy, range(first, min(first + _RUNS_PER_TASK, repetitions)))
+        delayed(_run)(
+            design, chosen, entropy, range(first, min(first + _RUNS_PER_TASK, repetitions))
+        )
         for design in designs
         for first in range(0, repetitions, _RUNS_PER_TASK)
     )

@@ -9,7 +9,7 @@ from gmle_ppl import datasets
 from gmle_ppl._types import Seed
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.simulation.designs import Design, paper_designs
-from gmle_ppl.simulation.estimators import ESTIMATORS
+from gmle_ppl.simulation.estimators import point_estimators
 from gmle_ppl.simulation.study import run_study
 
 TITLES = {
@@ -20,7 +20,8 @@ TITLES = {
     5: "Table 5. Thinning: an analogue on synthetic Tel-Aviv-style data, and real flights",
 }
 FOOTNOTES = {
-    3: "The published naive mean for delta = 0.3 is that of kappa = 5; kappa = 4 gives 0.577.",
+    3: "The published naive means are those expected at kappa = 5 (0.559, 0.520, 0.504), not at the "
+    "stated kappa = 4 (0.577, 0.528, 0.506).",
     5: "The paper's survey is not public. The Tel-Aviv-style data are synthetic and match only its "
     "summary figures. The flights (nycflights13, CC0) are thinned to the same mean K.",
 }
@@ -37,7 +38,11 @@ _PUBLISHED = {
         (0.517, 0.012, 0.499, 0.020),
         (0.512, 0.009, 0.501, 0.013),
     ],
-    5: [(0.471, np.nan, 0.457, np.nan), (0.467, np.nan, 0.443, np.nan), (0.447, np.nan, 0.434, np.nan)],
+    5: [
+        (0.471, np.nan, 0.457, np.nan),
+        (0.467, np.nan, 0.443, np.nan),
+        (0.447, np.nan, 0.434, np.nan),
+    ],
 }
 _PAPER_REPETITIONS = {1: 50, 2: 50, 3: 50, 4: 50, 5: 25}
 _THINNING_RATES = (0.1, 0.2, 0.25)
@@ -61,10 +66,8 @@ def reproduce(
     """
     if unknown := [table for table in tables if table not in TITLES]:
         raise ValueError(f"the paper has Tables 1 to 5; got {unknown}")
-    estimators = {name: ESTIMATORS[name] for name in ("naive", "gmle_em")}
-    estimators["gmle"] = ESTIMATORS["gmle_point"]
-    if posterior:
-        estimators["posterior"] = ESTIMATORS["posterior"]
+    estimators = point_estimators(posterior)
+    del estimators["collapse"]
     seed = int(np.random.default_rng(rng).integers(2**63))
     frames = {}
     for table in tables:
@@ -81,7 +84,9 @@ def reproduce(
         for design, row in zip(designs, _PUBLISHED[table], strict=False):
             frame.loc[(design.name, "naive"), ["published", "published_sd"]] = row[:2]
             frame.loc[(design.name, "gmle_em"), ["published", "published_sd"]] = row[2:]
-        variance = frame.pop("mean_mcse") ** 2 + frame["published_sd"] ** 2 / _PAPER_REPETITIONS[table]
+        variance = (
+            frame.pop("mean_mcse") ** 2 + frame["published_sd"] ** 2 / _PAPER_REPETITIONS[table]
+        )
         frame["z"] = (frame["mean"] - frame["published"]) / np.sqrt(variance)
         frames[table] = frame.rename(columns={"spread": "sd"})
     return pd.concat(frames, names=["table"])
