@@ -18,11 +18,10 @@ from gmle_ppl.bayes.kernel.entry import advance
 from gmle_ppl.bayes.problem import Problem
 from gmle_ppl.bayes.settings import (
     FIRST_COMPONENTS,
-    MAX_COMPONENTS,
-    MAX_LAST_STICK_WEIGHT,
     MAX_R_HAT,
     MIN_TAIL_ESS,
     Settings,
+    wider_truncation,
 )
 from gmle_ppl.progress import progress_bar
 
@@ -125,13 +124,14 @@ def _sample(ensemble: _Ensemble, settings: Settings) -> Draws:
 
 def _widen(ensemble: _Ensemble, draws: Draws, settings: Settings) -> bool:
     """Add components if the last stick carries weight, and say whether any were added."""
-    components, weight = ensemble.chains[0].components, draws.last_stick_weight
-    if settings.components or components >= MAX_COMPONENTS or weight < MAX_LAST_STICK_WEIGHT:
+    components = ensemble.chains[0].components
+    wider = wider_truncation(components, draws.last_stick_weight)
+    if settings.components or wider <= components:
         return False
-    if ensemble.affordable < 4 * (_TUNE + _FIRST_DRAWS):
+    if ensemble.affordable < 2 * (_TUNE + _FIRST_DRAWS):
         return False
     for chain in ensemble.chains:
-        chain.widen(min(2 * components, MAX_COMPONENTS))
+        chain.widen(wider)
     return True
 
 

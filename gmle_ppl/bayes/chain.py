@@ -54,9 +54,14 @@ class Chain:
 
 
 def default_leaps(problem: Problem) -> int:
-    """Choose the trajectory's length from the number of strata that say little about their p."""
-    vague = problem.counts @ (1 + problem.trials) ** -2.0
-    return int(np.clip(0.7 * np.sqrt(vague), 2, 400))
+    """Choose the trajectory's length.
+
+    The step shrinks as the root of the number of observed strata, and the distance to cover grows
+    with the share of the population whose own data say little about its p.
+    """
+    vague_share = problem.share @ (1 + problem.trials) ** -2.0
+    observed = problem.counts[problem.trials > 0].sum()
+    return int(np.clip(1.2 * np.sqrt(observed * vague_share), 2, 400))
 
 
 def starting_position(problem: Problem, components: int, rng: np.random.Generator) -> FloatArray:

@@ -23,7 +23,7 @@ def build_model(problem: Problem, components: int) -> pm.Model:
         free = {
             name: pm.Normal(name, dims=DIMENSIONS[name]) for name in sizes if name != "log_stick"
         }
-        # Minus a Gumbel is the logarithm of an exponential, so each stick is Beta(1, concentration).
+        # Minus a Gumbel is the log of an exponential, which makes each stick Beta(1, alpha).
         log_stick = pm.CustomDist("log_stick", dist=_log_exponential, dims="stick")
         normal_form = problem.hyper_mean + problem.hyper_sd * free["hyper_z"]
         hyper = {

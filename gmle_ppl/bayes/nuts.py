@@ -7,12 +7,7 @@ import xarray as xr
 from gmle_ppl.bayes.model import build_model
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.problem import Problem
-from gmle_ppl.bayes.settings import (
-    FIRST_COMPONENTS,
-    MAX_COMPONENTS,
-    MAX_LAST_STICK_WEIGHT,
-    Settings,
-)
+from gmle_ppl.bayes.settings import FIRST_COMPONENTS, Settings, wider_truncation
 from gmle_ppl.bayes.trace import build_trace, read_positions
 
 _DRAWS = 1000
@@ -37,10 +32,10 @@ def sample_nuts(
             progress_bar=False,
         )
         last_stick_weight = run.posterior["weight"].values[..., -1]
-        wide_enough = last_stick_weight.mean() < MAX_LAST_STICK_WEIGHT
-        if wide_enough or settings.components or components >= MAX_COMPONENTS:
+        wider = wider_truncation(components, last_stick_weight.mean())
+        if settings.components or wider <= components:
             break
-        components *= 2
+        components = wider
     return build_trace(
         problem,
         prior,

@@ -45,10 +45,10 @@ class DPPrior:
     (1.0, 0.0)
     """
 
-    concentration: Belief = (3.0, 0.6)
+    concentration: Belief = (1.5, 0.6)
     rate_centre: Belief | None = None
     rate_spread: Belief = (0.7, 0.6)
-    p_centre: Belief = (0.0, 2.0)
+    p_centre: Belief = (0.0, 3.0)
     p_spread: Belief = (0.6, 0.7)
     slope: Belief = (0.0, 0.8)
     size_slope: float = 0.5

@@ -1,6 +1,7 @@
 """What a run is asked for, and the bar it must clear to count as converged."""
 
 from dataclasses import dataclass
+from math import ceil
 from numbers import Integral
 
 MAX_R_HAT = 1.01
@@ -19,6 +20,15 @@ _RANGES = {
     "target_ess": (1, 1_000_000),
     "cores": (1, 4096),
 }
+
+
+def wider_truncation(components: int, last_stick_weight: float) -> int:
+    """Return the components to use next: no more than now, if they suffice or are at the limit."""
+    if last_stick_weight < MAX_LAST_STICK_WEIGHT:
+        return components
+    growth = 1.5 if last_stick_weight < 3 * MAX_LAST_STICK_WEIGHT else 2
+    # Multiples of 16 fill the processor's vectors.
+    return min(16 * ceil(growth * components / 16), MAX_COMPONENTS)
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,17 @@ def _exp_of_negative(x: float) -> float:
     return y if x > _LOWEST_EXPONENT else 0.0
 
 
+@njit(inline="always")
+def _largest(matrix: FloatArray, row: int) -> float:
+    """The maximum of a row. Two running values halve the chain of dependent comparisons."""
+    even = odd = matrix[row, matrix.shape[1] - 1]
+    for pair in range(matrix.shape[1] // 2):
+        first, second = matrix[row, 2 * pair], matrix[row, 2 * pair + 1]
+        even = first if first > even else even
+        odd = second if second > odd else odd
+    return max(even, odd)
+
+
 @compiled
 def set_membership(problem: Problem, mixture: Mixture, membership: Membership) -> None:
     """Compute each cell's likelihood and its odds of belonging to each component."""
@@ -96,12 +107,7 @@ def set_membership(problem: Problem, mixture: Mixture, membership: Membership) -
                 + successes * p_link[h]
                 - exposure * rate_normaliser[g, h]
             )
-        # Two running maxima halve the chain of dependent comparisons.
-        even = odd = odds[c, components - 1]
-        for pair in range(components // 2):
-            even = max(even, odds[c, 2 * pair])
-            odd = max(odd, odds[c, 2 * pair + 1])
-        peak, total = max(even, odd), 0.0
+        peak, total = _largest(odds, c), 0.0
         for h in range(components):
             odds[c, h] = _exp_of_negative(odds[c, h] - peak)
             total += odds[c, h]

@@ -16,8 +16,8 @@ from gmle_ppl.bayes.kernel.density import evaluate, log_density, set_gradient
 from gmle_ppl.bayes.kernel.state import Workspace, component_starts
 from gmle_ppl.bayes.problem import Problem
 
-_TARGET_ACCEPTANCE = 0.75
-_MEMORY = 0.03  # the weight of the newest gradient in the running curvature
+_TARGET_ACCEPTANCE = 0.8
+_MEMORY = 0.02  # the weight of the newest gradient in the running curvature
 
 
 class Dynamics(NamedTuple):
@@ -33,7 +33,7 @@ class Dynamics(NamedTuple):
 
 def new_dynamics(dimension: int) -> Dynamics:
     """Return untuned settings."""
-    return Dynamics(np.array([0.3]), *np.ones((5, dimension)))
+    return Dynamics(np.array([0.4]), *np.ones((5, dimension)))
 
 
 @compiled
@@ -79,7 +79,7 @@ def move(
     else:
         evaluate(problem, position, work)
     if tuning:
-        dynamics.step[0] *= exp(0.1 * (acceptance - _TARGET_ACCEPTANCE))
+        dynamics.step[0] *= exp(0.05 * (acceptance - _TARGET_ACCEPTANCE))
     return acceptance
 
 
@@ -92,7 +92,7 @@ def _tune_mass(dynamics: Dynamics, components: int) -> None:
     curvature, mass = dynamics.curvature, dynamics.mass
     for j in range(mass.size):
         # The cap lets the huge gradients of the first sweeps be forgotten.
-        squared = min(dynamics.gradient[j] ** 2, 30 * curvature[j])
+        squared = min(dynamics.gradient[j] ** 2, 50 * curvature[j])
         curvature[j] += _MEMORY * (squared - curvature[j])
         mass[j] = max(curvature[j], 1.0)
     sticks, rate_z, p_z = component_starts(mass, components)
