@@ -26,7 +26,7 @@ from gmle_ppl.bayes.settings import (
 from gmle_ppl.progress import progress_bar
 
 _TUNE = 150
-_FIRST_DRAWS = 400
+_FIRST_DRAWS = 320
 _MAX_DRAWS = 20_000
 _MAX_STORED = 25_000_000  # numbers, over all chains
 _BUDGET = 10**11  # likelihood terms, over all chains

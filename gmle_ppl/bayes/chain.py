@@ -9,9 +9,6 @@ from gmle_ppl.bayes.kernel.entry import STATISTICS, advance
 from gmle_ppl.bayes.kernel.hamiltonian import new_dynamics
 from gmle_ppl.bayes.problem import Problem
 
-SWEEPS = 2
-"""Gibbs sweeps before each Hamiltonian move."""
-
 
 class Chain:
     """A position, its tuning and its own random numbers."""
@@ -32,7 +29,7 @@ class Chain:
     def cost(self) -> int:
         """The work in one draw, in likelihood terms. Unlike a clock, it keeps runs reproducible."""
         rows = self.problem.counts.size + 8 * self.problem.size_basis.shape[0] + 16
-        return rows * self.components * (self.leaps + 4 * SWEEPS)
+        return rows * self.components * (self.leaps + 4)
 
     def run(self, draws: int, *, tuning: bool) -> tuple[FloatArray, FloatArray]:
         """Return the next positions and their `STATISTICS`, one draw a row."""
@@ -40,7 +37,7 @@ class Chain:
         statistics = np.empty((draws, len(STATISTICS)))
         advance(
             self.problem, self.position, self._work, self._dynamics,
-            SWEEPS, self.leaps, tuning, self.rng, positions, statistics,
+            self.leaps, tuning, self.rng, positions, statistics,
         )  # fmt: skip
         return positions, statistics
 
@@ -61,7 +58,7 @@ def default_leaps(problem: Problem) -> int:
     """
     vague_share = problem.share @ (1 + problem.trials) ** -2.0
     observed = problem.counts[problem.trials > 0].sum()
-    return int(np.clip(1.2 * np.sqrt(observed * vague_share), 2, 400))
+    return int(np.clip(1 + 1.2 * np.sqrt(observed * vague_share), 1, 400))
 
 
 def starting_position(problem: Problem, components: int, rng: np.random.Generator) -> FloatArray:

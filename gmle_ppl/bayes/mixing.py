@@ -50,6 +50,13 @@ def pooled_atoms(problem: Problem, positions: FloatArray) -> xr.DataArray:
     return xr.DataArray(weight / weight.sum(), coords, "atom", name="weight")
 
 
+def prior_mean_p(problem: Problem, positions: FloatArray) -> FloatArray:
+    """Return mean p at positions from the prior, with the observations hidden."""
+    nothing = np.zeros(problem.counts.size)
+    blind = problem._replace(successes=nothing, trials=nothing, exposure=nothing)
+    return np.array([mean_p for mean_p, _ in states(blind, positions)])
+
+
 def cell_means(problem: Problem, positions: FloatArray) -> FloatArray:
     """Return the posterior mean of p in each cell."""
     positions = thin(positions, _affordable(problem, positions))

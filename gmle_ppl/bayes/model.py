@@ -25,7 +25,8 @@ def build_model(problem: Problem, components: int) -> pm.Model:
         }
         # Minus a Gumbel is the log of an exponential, which makes each stick Beta(1, alpha).
         log_stick = pm.CustomDist("log_stick", dist=_log_exponential, dims="stick")
-        normal_form = problem.hyper_mean + problem.hyper_sd * free["hyper_z"]
+        ceilings = np.where(np.array(HYPERPARAMETERS) == "concentration", problem.ceiling, np.inf)
+        normal_form = pt.minimum(problem.hyper_mean + problem.hyper_sd * free["hyper_z"], ceilings)
         hyper = {
             name: pm.Deterministic(
                 name, pt.exp(normal_form[j]) if name in POSITIVE else normal_form[j]

@@ -1,17 +1,28 @@
 """The result of `fit_dp`."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from gmle_ppl._types import Eta, FloatArray
-from gmle_ppl.bayes import mixing, settings
+from gmle_ppl._types import Eta, FloatArray, Seed
+from gmle_ppl.bayes import settings
 from gmle_ppl.bayes.convergence import diagnose
+from gmle_ppl.bayes.kernel.state import draw_prior
+from gmle_ppl.bayes.loo import LeaveOneOut, cell_log_likelihood, leave_one_out
+from gmle_ppl.bayes.mixing import cell_means, pooled_atoms, prior_mean_p, thin
+from gmle_ppl.bayes.predictive import (
+    compare_frequencies,
+    observed_frequencies,
+    replicate_frequencies,
+)
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.problem import BayesSample, Problem, build_problem
-from gmle_ppl.bayes.trace import read_positions
+from gmle_ppl.bayes.sensitivity import compare_fits, neighbouring_priors
+from gmle_ppl.bayes.trace import DRAW, read_positions
 from gmle_ppl.interval import Interval, check_level
 
 if TYPE_CHECKING:
@@ -110,7 +121,7 @@ class Posterior:
         It pools the atoms of the draws, thinned if there are over a million. With sizes, the
         weights are shares of the population.
         """
-        return mixing.pooled_atoms(self._problem, self._positions)
+        return pooled_atoms(self._problem, self._positions)
 
     def expect(self, eta: Eta) -> float:
         """Return the posterior mean of E_G eta, where `eta` takes a mapping with "p" and "rate"."""
@@ -122,7 +133,78 @@ class Posterior:
 
     def posterior_means(self) -> FloatArray:
         """Return the posterior mean of each stratum's p, in input order, empty ones included."""
-        return mixing.cell_means(self._problem, self._positions)[self.sample.cell_index]
+        return cell_means(self._problem, self._positions)[self.sample.cell_index]
+
+    def prior_draws(self, draws: int = 1000, *, rng: Seed = None) -> FloatArray:
+        """Return draws of mean p under the prior. A posterior much like them has learned little."""
+        return prior_mean_p(self._problem, self._draw_prior(draws, rng))
+
+    def _draw_prior(self, draws: int, rng: Seed) -> FloatArray:
+        settings.check_count("draws", draws)
+        components = self.diagnostics["components"]
+        return draw_prior(self._problem, components, draws, np.random.default_rng(rng))[None]
+
+    def predictive(self, draws: int = 1000, *, rng: Seed = None) -> xr.DataTree:
+        """Return the trace with prior and predictive groups added, for ArviZ's plots.
+
+        "observed_data", "prior_predictive" and "posterior_predictive" hold the "frequency" of the
+        20 commonest outcomes and of the rest. "prior" holds "mean_p".
+        """
+        generator = np.random.default_rng(rng)
+        from_prior = self._draw_prior(draws, generator)
+        sources = {
+            "prior_predictive": from_prior,
+            "posterior_predictive": thin(self._positions, draws),
+        }
+        tree = self.trace.copy()
+        for name, positions in sources.items():
+            tree[name] = replicate_frequencies(self.sample, self._problem, positions, generator)
+        tree["observed_data"] = observed_frequencies(self.sample)
+        tree["prior"] = xr.Dataset(
+            {"mean_p": (DRAW, prior_mean_p(self._problem, from_prior)[None])},
+            {"chain": [0], "draw": np.arange(draws)},
+        )
+        return tree
+
+    def predictive_check(self, *, prior: bool = False, rng: Seed = None) -> pd.DataFrame:
+        """Compare the observed frequencies with the posterior's predictions, or the `prior`'s.
+
+        Returns
+        -------
+        DataFrame
+            A row an outcome: observed, expected, the 95% range low to high, and p_value.
+        """
+        tree = self.predictive(rng=rng)
+        replicated = tree["prior_predictive" if prior else "posterior_predictive"]
+        return compare_frequencies(
+            tree["observed_data"].dataset["frequency"], replicated.dataset["frequency"]
+        )
+
+    def log_likelihood(self) -> xr.DataArray:
+        """Return one stratum's log-likelihood in each cell, for at most about 4,000 draws."""
+        return cell_log_likelihood(self.sample, self._problem, self._positions)
+
+    def loo(self) -> LeaveOneOut:
+        """Return PSIS leave-one-stratum-out cross-validation. First use imports ArviZ."""
+        return leave_one_out(self.log_likelihood(), self.sample.cells.counts)
+
+    def sensitivity(
+        self, priors: Mapping[str, DPPrior] | None = None, *, rng: Seed = None
+    ) -> pd.DataFrame:
+        """Refit under other `priors`: by default, five that vary the concentration or the base.
+
+        Returns
+        -------
+        DataFrame
+            A row a prior: estimate, the 95% interval low to high, converged, and the shift from
+            this fit in its posterior standard deviations.
+        """
+        from gmle_ppl.bayes.fitting import fit_dp
+
+        generator = np.random.default_rng(rng)
+        priors = neighbouring_priors(self.prior) if priors is None else priors
+        fits = {name: fit_dp(self.sample, prior=p, rng=generator) for name, p in priors.items()}
+        return compare_fits(self, fits)
 
     def __repr__(self) -> str:
         interval, found = self.credible_interval(), self.diagnostics

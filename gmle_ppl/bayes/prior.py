@@ -1,7 +1,7 @@
 """The prior on G: a Dirichlet process whose base measure is a learned bivariate normal."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gmle_ppl._types import FloatArray
 
 type Belief = float | tuple[float, float]
 
+HYPERPARAMETERS = ("concentration", "rate_centre", "rate_spread", "p_centre", "p_spread", "slope")
 POSITIVE = ("concentration", "rate_spread", "p_spread")
 """Hyperparameters whose logarithm is normal. The others are normal themselves."""
 
@@ -35,6 +36,9 @@ class DPPrior:
     rate_centre
         As `p_centre`. The default has standard deviation 1.5 and mean 0 for a chance of
         responding. A Poisson rate has no natural unit, so there the mean is the data's typical one.
+    max_concentration
+        A ceiling for a learned concentration, raised to its median if that is higher. Without it,
+        strata of hundreds of observations would each claim an atom, slowly and to no purpose.
     size_slope, size_bend
         With population sizes, link(rate) and logit(p) each shift by a smooth function of log size.
         These are the prior standard deviations of its slope and of its departure from a line.
@@ -51,6 +55,7 @@ class DPPrior:
     p_centre: Belief = (0.0, 3.0)
     p_spread: Belief = (0.6, 0.7)
     slope: Belief = (0.0, 0.8)
+    max_concentration: float = 20.0
     size_slope: float = 0.5
     size_bend: float = 0.15
 
@@ -58,7 +63,7 @@ class DPPrior:
         for name in HYPERPARAMETERS:
             if name != "rate_centre" or self.rate_centre is not None:
                 object.__setattr__(self, name, _as_pair(name, getattr(self, name)))
-        for name in ("size_slope", "size_bend"):
+        for name in ("max_concentration", "size_slope", "size_bend"):
             value = getattr(self, name)
             if not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
                 raise ValueError(f"{name} must be a number from 0; got {value!r}")
@@ -80,9 +85,6 @@ class DPPrior:
     def from_json(cls, text: str) -> "DPPrior":
         """Invert `to_json`."""
         return cls(**json.loads(text))
-
-
-HYPERPARAMETERS = tuple(f.name for f in fields(DPPrior) if not f.name.startswith("size_"))
 
 
 def _as_pair(name: str, belief: Belief) -> tuple[float, float]:

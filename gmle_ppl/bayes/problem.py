@@ -33,6 +33,8 @@ class Problem(NamedTuple):
         Groups by terms. Times standard normal coefficients, it gives each group's shift in a link.
     hyper_mean, hyper_sd
         The normal prior of each hyperparameter, or of its logarithm.
+    ceiling
+        The logarithm of the largest concentration.
     sized
         Whether the target is weighted by population size.
     truncated
@@ -48,6 +50,7 @@ class Problem(NamedTuple):
     size_basis: FloatArray
     hyper_mean: FloatArray
     hyper_sd: FloatArray
+    ceiling: float
     poisson: bool
     sized: bool
     truncated: bool
@@ -72,9 +75,10 @@ def build_problem(sample: BayesSample, prior: DPPrior) -> Problem:
         group = np.append(group, 0)
     successes, trials, exposure, counts, share = np.ascontiguousarray(columns, dtype=np.float64)
     hyper_mean, hyper_sd = prior.normal_form(sample.parameters["rate"].centre if poisson else 0.0)
+    ceiling = float(np.log(max(prior.max_concentration, np.exp(hyper_mean[0]))))
     return Problem(
         successes, trials, exposure, counts, share, group, size_basis,
-        hyper_mean, hyper_sd, poisson, sized, truncated,
+        hyper_mean, hyper_sd, ceiling, poisson, sized, truncated,
     )  # fmt: skip
 
 

@@ -44,11 +44,13 @@ class Settings:
     progress: bool
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if value is None and name not in ("chains", "target_ess"):
-                continue
-            if not (isinstance(value, Integral) and low <= int(value) <= high):
-                raise ValueError(
-                    f"{name} must be a whole number from {low} to {high:,}; got {value!r}"
-                )
+        for name in _RANGES:
+            if getattr(self, name) is not None or name in ("chains", "target_ess"):
+                check_count(name, getattr(self, name))
+
+
+def check_count(name: str, value: object) -> None:
+    """Raise ``ValueError`` unless the value is in the range for this option."""
+    low, high = _RANGES[name]
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}")

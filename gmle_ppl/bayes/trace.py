@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gmle_ppl import __version__
 from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.kernel.state import split_variables, variable_sizes
+from gmle_ppl.bayes.kernel.state import CONCENTRATION, split_variables, variable_sizes
 from gmle_ppl.bayes.prior import HYPERPARAMETERS, POSITIVE, DPPrior
 from gmle_ppl.bayes.problem import Problem
 
@@ -41,6 +41,7 @@ def build_trace(
     """
     variables = split_variables(problem, positions)
     hyper = problem.hyper_mean + problem.hyper_sd * variables["hyper_z"]
+    hyper[..., CONCENTRATION] = hyper[..., CONCENTRATION].clip(max=problem.ceiling)
     posterior = {"mean_p": mean_p}
     for j in np.flatnonzero(problem.hyper_sd):
         name = HYPERPARAMETERS[j]

@@ -34,9 +34,9 @@ def set_mixture(problem: Problem, position: FloatArray, mixture: Mixture) -> Non
     for j in range(HYPERS):
         hyper[j] = problem.hyper_mean[j] + problem.hyper_sd[j] * position[j]
 
-    log_remaining = 0.0
+    log_remaining, log_concentration = 0.0, min(hyper[CONCENTRATION], problem.ceiling)
     for h in range(components - 1):
-        decay = exp(position[sticks + h] - hyper[CONCENTRATION])
+        decay = exp(position[sticks + h] - log_concentration)
         mixture.decay[h] = decay
         mixture.log_weight[h] = log_remaining + log(-expm1(-decay))
         log_remaining -= decay
@@ -221,13 +221,15 @@ def set_gradient(
         gradient[rate_z + h] = rate_score * rate_spread + p_score * hyper[SLOPE] - z
         gradient[p_z + h] = p_score * p_spread - e
 
-    concentration, later = exp(hyper[CONCENTRATION]), tally.units[-1]
+    concentration, later = exp(min(hyper[CONCENTRATION], problem.ceiling)), tally.units[-1]
     for h in range(components - 2, -1, -1):
         decay = mixture.decay[h]
         score = decay * (tally.units[h] / expm1(decay) - later)
         gradient[sticks + h] = score + 1 - decay * concentration
         gradient[CONCENTRATION] -= score
         later += tally.units[h]
+    if hyper[CONCENTRATION] > problem.ceiling:
+        gradient[CONCENTRATION] = 0.0
 
     for j in range(sticks):
         gradient[j] = gradient[j] * (problem.hyper_sd[j] if j < HYPERS else 1.0) - position[j]

@@ -19,19 +19,17 @@ def advance(
     position: FloatArray,
     work: Workspace,
     dynamics: Dynamics,
-    sweeps: int,
     leaps: int,
     tuning: bool,
     rng: Generator,
     positions: FloatArray,
     statistics: FloatArray,
 ) -> None:
-    """Fill each row of `positions` and `statistics` after Gibbs sweeps and a Hamiltonian move."""
+    """Fill each row of `positions` and `statistics` after a Gibbs sweep and a Hamiltonian move."""
     evaluate(problem, position, work)
     for draw in range(positions.shape[0]):
-        for _ in range(sweeps):
-            sweep(problem, position, work, rng)
-            evaluate(problem, position, work)
+        sweep(problem, position, work, rng)
+        evaluate(problem, position, work)
         statistics[draw, 2] = move(problem, position, work, dynamics, leaps, tuning, rng)
         statistics[draw, 0] = mean_p(problem, position, work)
         statistics[draw, 1] = work.mixture.log_weight[-1]

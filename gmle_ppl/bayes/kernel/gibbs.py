@@ -39,15 +39,16 @@ def sweep(problem: Problem, position: FloatArray, work: Workspace, rng: Generato
     mixture, tally = work.mixture, work.tally
     _allocate(problem, work.membership, tally, rng)
     _draw_occupied_atoms(problem, mixture, tally, rng)
-    _swap_labels(mixture, tally.units, rng)
+    _swap_labels(mixture, exp(min(mixture.hyper[CONCENTRATION], problem.ceiling)), tally.units, rng)
     for j in range(HYPERS):
         mean, sd = problem.hyper_mean[j], problem.hyper_sd[j]
         if sd > 0:
-            value = _slice_hyper(mixture.hyper[j], mean, sd, (j, mixture, tally.units), rng)
+            context = (j, mixture, tally.units, problem.ceiling)
+            value = _slice_hyper(mixture.hyper[j], mean, sd, context, rng)
             mixture.hyper[j], position[j] = value, (value - mean) / sd
         else:
             position[j] = rng.standard_normal()
-    _draw_sticks(position, mixture.hyper[CONCENTRATION], tally.units, rng)
+    _draw_sticks(position, min(mixture.hyper[CONCENTRATION], problem.ceiling), tally.units, rng)
     _store_atoms(position, mixture, tally.units, rng)
     if problem.sized:
         position[component_starts(position, tally.units.size)[0] - 1] = rng.standard_normal()
@@ -145,9 +146,8 @@ def _draw_occupied_atoms(problem: Problem, mixture: Mixture, tally: Tally, rng: 
 
 
 @compiled
-def _swap_labels(mixture: Mixture, units: FloatArray, rng: Generator) -> None:
+def _swap_labels(mixture: Mixture, concentration: float, units: FloatArray, rng: Generator) -> None:
     """Offer each pair of neighbours a swap. Of the tally, only `units` stays valid."""
-    concentration = exp(mixture.hyper[CONCENTRATION])
     later = 0.0
     for h in range(units.size - 2, -1, -1):
         here, following = units[h], units[h + 1]
@@ -171,9 +171,9 @@ def _last_stick(units: float, concentration: float) -> float:
 
 @compiled
 def _hyper_log_likelihood(value: float, context: Any) -> float:
-    j, mixture, units = context
+    j, mixture, units, ceiling = context
     if j == CONCENTRATION:
-        concentration, later = exp(value), units[-1]
+        concentration, later = exp(min(value, ceiling)), units[-1]
         total = _last_stick(later, concentration)
         for h in range(units.size - 2, -1, -1):
             later += units[h]
