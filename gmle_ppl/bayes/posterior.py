@@ -16,6 +16,7 @@ from gmle_ppl.bayes.loo import LeaveOneOut, cell_log_likelihood, leave_one_out
 from gmle_ppl.bayes.mixing import cell_means, pooled_atoms, prior_mean_p, thin
 from gmle_ppl.bayes.predictive import (
     compare_frequencies,
+    likeliest_outcomes,
     observed_frequencies,
     replicate_frequencies,
 )
@@ -147,8 +148,8 @@ class Posterior:
     def predictive(self, draws: int = 1000, *, rng: Seed = None) -> xr.DataTree:
         """Return the trace with prior and predictive groups added, for ArviZ's plots.
 
-        "observed_data", "prior_predictive" and "posterior_predictive" hold the "frequency" of the
-        20 commonest outcomes and of the rest. "prior" holds "mean_p".
+        "observed_data", "prior_predictive" and "posterior_predictive" hold the "frequency" of up to
+        20 likely outcomes and of the rest. "prior" holds "mean_p".
         """
         generator = np.random.default_rng(rng)
         from_prior = self._draw_prior(draws, generator)
@@ -156,10 +157,13 @@ class Posterior:
             "prior_predictive": from_prior,
             "posterior_predictive": thin(self._positions, draws),
         }
+        outcomes = likeliest_outcomes(self.sample, self._problem, self._positions)
         tree = self.trace.copy()
         for name, positions in sources.items():
-            tree[name] = replicate_frequencies(self.sample, self._problem, positions, generator)
-        tree["observed_data"] = observed_frequencies(self.sample)
+            tree[name] = replicate_frequencies(
+                self.sample, self._problem, positions, outcomes, generator
+            )
+        tree["observed_data"] = observed_frequencies(self.sample, outcomes)
         tree["prior"] = xr.Dataset(
             {"mean_p": (DRAW, prior_mean_p(self._problem, from_prior)[None])},
             {"chain": [0], "draw": np.arange(draws)},
@@ -188,7 +192,7 @@ class Posterior:
         """Return PSIS leave-one-stratum-out cross-validation. First use imports ArviZ."""
         return leave_one_out(self.log_likelihood(), self.sample.cells.counts)
 
-    def sensitivity(
+    def prior_sensitivity(
         self, priors: Mapping[str, DPPrior] | None = None, *, rng: Seed = None
     ) -> pd.DataFrame:
         """Refit under other `priors`: by default, five that vary the concentration or the base.

@@ -147,21 +147,26 @@ def _draw_occupied_atoms(problem: Problem, mixture: Mixture, tally: Tally, rng: 
 
 @compiled
 def _swap_labels(mixture: Mixture, concentration: float, units: FloatArray, rng: Generator) -> None:
-    """Offer each pair of neighbours a swap. Of the tally, only `units` stays valid."""
-    later = 0.0
-    for h in range(units.size - 2, -1, -1):
-        here, following = units[h], units[h + 1]
-        if h == units.size - 2:
-            ratio = exp(_last_stick(here, concentration) - _last_stick(following, concentration))
-        else:
-            ratio = (concentration + later + following) / (concentration + later + here)
-        # Barker's rule: Metropolis's would always carry an empty component to the front or back.
-        if here + following > 0 and rng.random() * (1 + ratio) < ratio:
-            units[h], units[h + 1] = following, here
-            rate_link, p_link = mixture.rate_link, mixture.p_link
-            rate_link[h], rate_link[h + 1] = rate_link[h + 1], rate_link[h]
-            p_link[h], p_link[h + 1] = p_link[h + 1], p_link[h]
-        later += units[h + 1]
+    """Offer each component a swap with a later one. Of the tally, only `units` stays valid."""
+    last = units.size - 1
+    rate_link, p_link = mixture.rate_link, mixture.p_link
+    after = units[last]
+    for h in range(last - 1, -1, -1):
+        # Near swaps are accepted most, but a long row of sticks needs far ones to mix.
+        other = min(h + int((last - h + 1) ** rng.random()), last)
+        here, there = units[h], units[other]
+        ratio, tail = 1.0, concentration + after
+        for j in range(h + 1, min(other + 1, last)):
+            ratio *= tail / (tail + (here - there))
+            tail -= units[j]
+        if other == last:
+            ratio *= exp(_last_stick(here, concentration) - _last_stick(there, concentration))
+        if rng.random() < ratio:
+            units[h], units[other] = there, here
+            rate_link[h], rate_link[other] = rate_link[other], rate_link[h]
+            p_link[h], p_link[other] = p_link[other], p_link[h]
+            after += here - there
+        after += units[h]
 
 
 @compiled
