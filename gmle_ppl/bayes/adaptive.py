@@ -1,7 +1,6 @@
 """Run chains until mean p has converged, widening the truncation and the moves as needed."""
 
 import os
-import sys
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,8 +12,7 @@ import numpy as np
 from gmle_ppl._types import FloatArray
 from gmle_ppl.bayes.chain import Chain, starting_position
 from gmle_ppl.bayes.convergence import diagnose
-from gmle_ppl.bayes.kernel.compiling import needs_compiling
-from gmle_ppl.bayes.kernel.entry import advance
+from gmle_ppl.bayes.kernel.compiling import compile_notice
 from gmle_ppl.bayes.problem import Problem
 from gmle_ppl.bayes.settings import (
     FIRST_COMPONENTS,
@@ -92,10 +90,9 @@ def sample_adaptively(problem: Problem, settings: Settings, rng: np.random.Gener
         Chain(problem, starting_position(problem, components, stream), stream)
         for stream in rng.spawn(settings.chains)
     ]
-    if settings.progress and needs_compiling(advance):
-        print("Compiling the sampler; later runs reuse it.", file=sys.stderr)
-    # Compiling in the main thread, and not in a worker, lets Ctrl-C stop it.
-    chains[0].run(0, tuning=False)
+    with compile_notice(settings.progress):
+        # Compiling in the main thread, and not in a worker, lets Ctrl-C stop it.
+        chains[0].run(0, tuning=False)
     threads = min(settings.cores or os.cpu_count() or 1, settings.chains)
     with (
         ThreadPoolExecutor(threads) as pool,

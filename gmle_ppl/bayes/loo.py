@@ -71,12 +71,12 @@ def leave_one_out(log_likelihood: xr.DataArray, counts: FloatArray) -> LeaveOneO
     )
     result = arviz_stats.loo(tree, pointwise=True)
     elpd, pareto_k = result.elpd_i.values, result.pareto_k.values
-    total = float(counts @ elpd)
+    total, units = float(counts @ elpd), counts.sum()
     fitted = (np.log(likelihood.mean(DRAW)) + log_likelihood.max(DRAW)).values
     columns = {"elpd": elpd, "pareto_k": pareto_k, "count": counts}
     return LeaveOneOut(
         elpd=total,
-        se=float(np.sqrt(counts @ (elpd - total / counts.sum()) ** 2)),
+        se=float(np.sqrt(units * (counts @ (elpd - total / units) ** 2) / max(units - 1, 1))),
         effective_parameters=float(counts @ fitted - total),
         unreliable=int(counts[pareto_k > result.good_k].sum()),
         cells=xr.Dataset({name: ("cell", values) for name, values in columns.items()}),

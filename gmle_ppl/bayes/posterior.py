@@ -21,9 +21,9 @@ from gmle_ppl.bayes.predictive import (
     replicate_frequencies,
 )
 from gmle_ppl.bayes.prior import DPPrior
-from gmle_ppl.bayes.problem import BayesSample, Problem, build_problem
+from gmle_ppl.bayes.problem import BayesSample, build_problem
 from gmle_ppl.bayes.sensitivity import compare_fits, neighbouring_priors
-from gmle_ppl.bayes.trace import DRAW, read_positions
+from gmle_ppl.bayes.trace import DRAW, describes, read_positions
 from gmle_ppl.interval import Interval, check_level
 
 if TYPE_CHECKING:
@@ -48,6 +48,9 @@ class Posterior:
         self.sample = sample
         self.trace = trace
         self.prior = DPPrior.from_json(trace["posterior"].attrs["prior"])
+        self._problem = build_problem(sample, self.prior)
+        if not describes(trace, self._problem):
+            raise ValueError("the trace was fitted to another sample")
 
     @property
     def draws(self) -> FloatArray:
@@ -106,10 +109,6 @@ class Posterior:
         from gmle_ppl.bayes.model import build_model
 
         return build_model(self._problem, self.diagnostics["components"])
-
-    @cached_property
-    def _problem(self) -> Problem:
-        return build_problem(self.sample, self.prior)
 
     @property
     def _positions(self) -> FloatArray:
@@ -192,7 +191,7 @@ class Posterior:
         """Return PSIS leave-one-stratum-out cross-validation. First use imports ArviZ."""
         return leave_one_out(self.log_likelihood(), self.sample.cells.counts)
 
-    def prior_sensitivity(
+    def sensitivity(
         self, priors: Mapping[str, DPPrior] | None = None, *, rng: Seed = None
     ) -> pd.DataFrame:
         """Refit under other `priors`: by default, five that vary the concentration or the base.
@@ -209,6 +208,10 @@ class Posterior:
         priors = neighbouring_priors(self.prior) if priors is None else priors
         fits = {name: fit_dp(self.sample, prior=p, rng=generator) for name, p in priors.items()}
         return compare_fits(self, fits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A cached PyMC model does not pickle, and everything cached follows from these two.
+        return Posterior, (self.sample, self.trace)
 
     def __repr__(self) -> str:
         interval, found = self.credible_interval(), self.diagnostics

@@ -96,4 +96,12 @@ def _as_pair(name: str, belief: Belief) -> tuple[float, float]:
         raise ValueError(f"{name} must be finite, with a standard deviation from 0; got {belief!r}")
     if name in POSITIVE and centre <= 0:
         raise ValueError(f"{name} must be above 0; got {belief!r}")
+    # The kernel exponentiates the links, so wilder values would overflow.
+    low, high = (1e-4, 1e4 if name == "concentration" else 20) if name in POSITIVE else (-50, 50)
+    widest = 3 if name in POSITIVE else 20
+    if not (low <= centre <= high and sd <= widest):
+        raise ValueError(
+            f"{name} must stay between {low:g} and {high:g}, with a standard deviation of at most "
+            f"{widest}; got {belief!r}"
+        )
     return centre, sd

@@ -12,6 +12,7 @@ MAX_LAST_STICK_WEIGHT = 0.01
 FIRST_COMPONENTS = 32
 MAX_COMPONENTS = 256
 
+_MAX_STORED_ATOMS = 20_000_000
 _RANGES = {
     "chains": (1, 64),
     "draws": (4, 1_000_000),
@@ -47,6 +48,12 @@ class Settings:
         for name in _RANGES:
             if getattr(self, name) is not None or name in ("chains", "target_ess"):
                 check_count(name, getattr(self, name))
+        components = self.components or FIRST_COMPONENTS
+        if self.chains * max(self.draws or 0, self.tune or 0) * components > _MAX_STORED_ATOMS:
+            raise ValueError(
+                f"too many draws to store: chains times draws (or tune) times components "
+                f"({components}) must be at most {_MAX_STORED_ATOMS:,}"
+            )
 
 
 def check_count(name: str, value: object) -> None:

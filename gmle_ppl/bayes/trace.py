@@ -60,9 +60,20 @@ def build_trace(
         "inference_library_version": __version__,
         "sampler": sampler,
         "prior": prior.to_json(),
+        "data_totals": _totals(problem),
     }
     datasets = {name: xr.Dataset(group, coords, attrs) for name, group in groups.items()}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **datasets})
+
+
+def _totals(problem: Problem) -> FloatArray:
+    columns = [problem.successes, problem.trials, problem.exposure]
+    return np.array([problem.counts.size, problem.counts.sum(), *(columns @ problem.counts)])
+
+
+def describes(trace: xr.DataTree, problem: Problem) -> bool:
+    """Whether the trace was made from data with the same number of cells and the same totals."""
+    return np.allclose(trace["posterior"].attrs["data_totals"], _totals(problem), rtol=1e-9)
 
 
 def read_positions(problem: Problem, variables: Any) -> FloatArray:
