@@ -104,3 +104,71 @@ def real_designs():
         Design.thinned(f"{name}, mean K {mean}", population, mean / population.trials.mean())
         for (name, population), mean in product(real_populations().items(), (1, 3))
     ]
+
+
+def sized_survey(slope, mean_trials, invited, n):
+    """A fixed population in which p depends on size. The target is sum(N p) / sum(N)."""
+    rng = np.random.default_rng(n)
+    log_size, z, noise = rng.normal(size=(3, n))
+    size = np.ceil(np.exp(6 + 1.2 * log_size))
+    p = expit(-0.7 + slope * log_size - 0.4 * z + 0.4 * noise)
+    rate = response(z, invited)
+
+    def draw(rng):
+        if invited is None:
+            trials = rng.poisson(mean_trials * rate * size / size.mean())
+        else:
+            trials = rng.binomial(invited, rate)
+        return gp.Strata(rng.binomial(trials, p), trials, invited, size)
+
+    model = f"mean K {mean_trials}" if invited is None else f"kappa {invited}"
+    return Design(f"size slope {slope}, {model}, n = {n}", draw, np.average(p, weights=size))
+
+
+def sized_designs():
+    kinds = [(1, None), (10, None), (None, 4)]
+    return [
+        sized_survey(slope, *kind, n) for slope, kind, n in product((0.6, -0.6), kinds, (200, 2000))
+    ]
+
+
+def domain_survey(rng, n=3000):
+    """A minority, a tenth of the population, at p = 0.2 among others at 0.6; it responds less."""
+    minority = np.arange(n) < n // 10
+    size = np.ceil(rng.lognormal(6, 1, n))
+    trials = rng.poisson(np.where(minority, 1.0, 2.0) * size / size.mean())
+    p = rng.beta(*(10 * np.where(minority, [[0.2], [0.8]], [[0.6], [0.4]])))
+    return gp.Strata(rng.binomial(trials, p), trials, size=size, keys={"minority": minority})
+
+
+def confounded_arms(effect, n, people, rng):
+    """Treatment goes mostly to high-risk strata, and adds `effect` to every stratum's p."""
+    risk = rng.uniform(-1, 1, n)
+    treated = expit(1.5 * risk)
+    trials = rng.poisson(people * np.array([treated, 1 - treated]))
+    successes = rng.binomial(trials, 0.4 + 0.25 * risk + np.array([[effect], [0]]))
+    return tuple(map(gp.Strata, successes, trials))
+
+
+def well_observed_designs():
+    """Mean p is all but identified, so the interval has no slack to spare."""
+
+    def parameters(rate, spread, rng, n):
+        return np.full(n, rate), expit(-1 + spread * rng.normal(size=n))
+
+    return [
+        Design.from_parameters(
+            f"rate {rate}, spread {spread}, n = {n}",
+            partial(parameters, rate, spread),
+            n,
+            invited=kappa,
+        )
+        for (rate, kappa), spread, n in product([(12.0, None), (0.95, 6)], (0.0, 1.5), (50, 5000))
+    ]
+
+
+def survey_of_scale(strata, mean_trials, rng):
+    """A sample of any size for timing."""
+    rate, p = normal(0.3, -0.8, None, rng, strata)
+    trials = rng.poisson(mean_trials * rate)
+    return gp.Strata(rng.binomial(trials, p), trials)

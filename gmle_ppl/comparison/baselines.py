@@ -40,8 +40,8 @@ def naive(sample: ProportionSample, *, confidence_level: float = 0.95) -> Estima
     weights = np.ones(ratios.size) if sample.size is None else sample.size[seen]
     estimate = float(np.average(ratios, weights=weights))
     squares = (weights / weights.sum()) ** 2
-    observations = 1 / (squares / trials).sum()
-    variance = squares @ (ratios - estimate) ** 2 * ratios.size / max(ratios.size - 1, 1)
+    observations = float(1 / (squares / trials).sum())
+    variance = float(squares @ (ratios - estimate) ** 2) * ratios.size / max(ratios.size - 1, 1)
     if variance > 0 and 0 < estimate < 1:
         observations = min(observations, estimate * (1 - estimate) / variance)
     return _wilson(estimate, observations, confidence_level)

@@ -16,6 +16,7 @@ from gmle_ppl.gmle.fitting import PAPER_STEPS, fit_gmle
 from gmle_ppl.interval import check_level
 from gmle_ppl.limits import MAX_DOMAINS, refuse_above
 from gmle_ppl.progress import progress_bar
+from gmle_ppl.samples.attempts import Attempts
 from gmle_ppl.samples.proportions import ProportionSample
 from gmle_ppl.samples.strata import Strata
 
@@ -131,7 +132,7 @@ class Comparison(Result):
 
 
 def compare(
-    sample: ProportionSample,
+    sample: Strata | Attempts,
     *,
     by: str | ArrayLike | None = None,
     posterior: bool = True,
@@ -175,13 +176,17 @@ def compare(
     domains: dict[Hashable, Comparison | None] = {}
     with progress_bar("Domains", len(parts), enabled=progress and bool(parts)) as advance:
         for number, (label, part) in enumerate(parts.items()):
-            domains[label] = part and compare(
-                part,
-                posterior=posterior,
-                prior=prior,
-                confidence_level=confidence_level,
-                rng=np.random.SeedSequence(seed, spawn_key=(number,)),
-                progress=False,
+            domains[label] = (
+                None
+                if part is None
+                else compare(
+                    part,
+                    posterior=posterior,
+                    prior=prior,
+                    confidence_level=confidence_level,
+                    rng=np.random.SeedSequence(seed, spawn_key=(number,)),
+                    progress=False,
+                )
             )
             advance(1)
 
@@ -246,7 +251,7 @@ def _split(sample: ProportionSample, by: str | ArrayLike) -> dict[Hashable, Stra
             f"by needs one value for each of the {len(sample):,} strata (those of size 0 are left "
             f"out); got shape {np.shape(by)}. Naming a column in keys avoids this."
         )
-    codes, labels = pd.factorize(pd.Series(list(by)), sort=True, use_na_sentinel=False)
+    codes, labels = pd.factorize(pd.Series(by).infer_objects(), sort=True, use_na_sentinel=False)
     refuse_above(len(labels), MAX_DOMAINS, "domains")
     members = pd.Series(codes).groupby(codes).indices
     parts: dict[Hashable, Strata | None] = {}

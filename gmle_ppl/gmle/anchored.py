@@ -10,6 +10,9 @@ from gmle_ppl.gmle.likelihood import Likelihood
 TOLERANCE = 1e-5
 _MAX_STEPS = 200
 _DIRECT_UP_TO = 120
+_EASY_RATIO = 50
+_STAGE_FACTOR = 3
+_LOG_SMALLEST = -300
 
 
 def log_sum_exp(values: FloatArray) -> float:
@@ -25,24 +28,41 @@ def solve_anchored(
 
     The objective is strictly concave. Returns the weights and a duality gap for it.
     """
+    # Part of an EM step gives every cell a fair likelihood, even one that surprises the reference.
+    stage = max(penalty, counts.sum() / _EASY_RATIO)
+    log_weights = np.log(reference * (stage + likelihood.pull(counts / likelihood.mix(reference))))
+    # A weak penalty is reached in stages, each solved roughly, as a start for the next.
+    while stage > 2 * penalty:
+        log_weights = _newton(likelihood, counts, reference, stage, log_weights, stage / 100)[0]
+        stage /= _STAGE_FACTOR
+    log_weights, gap = _newton(likelihood, counts, reference, penalty, log_weights, TOLERANCE)
+    return np.exp(np.maximum(log_weights, _LOG_SMALLEST)), gap
+
+
+def _newton(
+    likelihood: Likelihood,
+    counts: FloatArray,
+    reference: FloatArray,
+    penalty: float,
+    log_start: FloatArray,
+    tolerance: float,
+) -> tuple[FloatArray, float]:
     log_reference = np.log(reference)
     log_light = np.log(0.1 / counts.sum())
 
     def evaluate(log_weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, float]:
         log_weights = log_weights - log_sum_exp(log_weights)
-        weights = np.exp(np.maximum(log_weights, -300))
+        weights = np.exp(np.maximum(log_weights, _LOG_SMALLEST))
         fitted = likelihood.mix(weights)
         divergence = weights @ (log_weights - log_reference)
-        return log_weights, weights, fitted, counts @ np.log(fitted) - penalty * divergence
+        return log_weights, weights, fitted, float(counts @ np.log(fitted) - penalty * divergence)
 
-    # Part of an EM step gives every cell a fair likelihood, even one that surprises the reference.
-    lift = penalty + likelihood.pull(counts / likelihood.mix(reference))
-    log_weights, weights, fitted, objective = evaluate(log_reference + np.log(lift))
+    log_weights, weights, fitted, objective = evaluate(log_start)
     for _ in range(_MAX_STEPS):
         slopes = likelihood.pull(counts / fitted) - penalty * (log_weights - log_reference)
         slopes -= weights @ slopes
         gap = penalty * log_sum_exp(log_weights + slopes / penalty)
-        if gap <= TOLERANCE:
+        if gap <= tolerance:
             break
         move = _newton_move(likelihood, counts, weights, fitted, slopes, penalty)
         rounding = 1e-13 * abs(objective)
@@ -55,7 +75,7 @@ def solve_anchored(
             if trial[-1] >= objective - rounding:
                 break
         log_weights, weights, fitted, objective = trial
-    return weights, max(gap, 0.0)
+    return log_weights, max(gap, 0.0)
 
 
 def _newton_move(

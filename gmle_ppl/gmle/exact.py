@@ -19,6 +19,7 @@ from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
 CERTIFIED_GAP = 1e-4
 _MAX_STEPS = 500
 _RIDGE = 1e-12
+_ALL_CONSTRAINED_UP_TO = 150
 _LEAST_COVER = 0.01
 _LARGEST_FALL = 0.95
 
@@ -212,10 +213,38 @@ def _newton_point(
     curvature /= units
     curvature /= units[:, None]
     curvature.flat[:: units.size + 1] += _RIDGE * max(1, units.size / 100)
-    root = dpotrf(curvature, clean=True, overwrite_a=True)[0]
-    target = root @ (current * units) + dtrtrs(root, slopes / units, trans=1)[0]
-    weights = nnls(root, target, maxiter=30 * units.size)[0] / units
+    weights = _non_negative_minimum(curvature, slopes / units, current * units) / units
     return weights / weights.sum()
+
+
+def _non_negative_minimum(
+    curvature: FloatArray, slopes: FloatArray, current: FloatArray
+) -> FloatArray:
+    """Minimise ``d @ curvature @ d / 2 - slopes @ d`` over ``current + d >= 0``; return the sum.
+
+    NNLS takes cubic time and cannot start warm. So in a large problem the weights that look safe
+    are left free and eliminated, and any that turn out negative are constrained in the next round.
+    """
+    if current.size <= _ALL_CONSTRAINED_UP_TO:
+        free = np.zeros(current.size, dtype=bool)
+    else:
+        free = current > 0
+    while True:
+        order, split = np.argsort(~free, kind="stable"), np.count_nonzero(free)
+        root = dpotrf(curvature[order][:, order] if split else curvature, clean=True)[0]
+        target = root @ current[order] + dtrtrs(root, slopes[order], trans=1)[0]
+        solution = np.zeros(current.size)
+        if split < current.size:
+            solution[split:] = nnls(root[split:, split:], target[split:], maxiter=30 * order.size)[
+                0
+            ]
+        if not split:
+            return solution
+        solution[:split] = dtrtrs(root[:split, :split], (target - root @ solution)[:split])[0]
+        solution[order] = solution.copy()
+        if solution.min() >= 0:
+            return solution
+        free &= solution > current / 2
 
 
 def _step_length(change: FloatArray, counts: FloatArray, slope: float) -> float:

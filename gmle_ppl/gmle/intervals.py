@@ -122,10 +122,9 @@ class ParameterSpace:
         """Range over every G that passes the likelihood-ratio test on cells (section 5)."""
         check_level(confidence_level)
         # The test is of absolute fit, so before blaming the data, rule out a coarse grid.
-        for points in (self._points, 2 * self._points):
-            with suppress(NoMixtureFitsError):
-                return self._cells_interval(eta, confidence_level, min_rate, chosen, points)
-        return self._cells_interval(eta, confidence_level, min_rate, chosen, 4 * self._points)
+        with suppress(NoMixtureFitsError):
+            return self._cells_interval(eta, confidence_level, min_rate, chosen, self._points)
+        return self._cells_interval(eta, confidence_level, min_rate, chosen, 2 * self._points)
 
     def _cells_interval(
         self, eta: Eta, confidence_level: float, min_rate: float, chosen: Any, points: int
@@ -230,9 +229,7 @@ class ParameterSpace:
 def _furthest(
     blocks: Sequence[Block], functional: Sequence[FloatArray], best: Point, floor: float, sign: int
 ) -> tuple[Point, float]:
-    span = sum(np.ptp(values) for values in functional)
-    units = sum(block.counts.sum() for block in blocks)
-    tolerance = span * min(_RELATIVE_ERROR, 0.01 / np.sqrt(units))
+    tolerance = _RELATIVE_ERROR * sum(np.ptp(values) for values in functional)
     with one_blas_thread():
         return largest_value(blocks, [sign * v for v in functional], best, floor, tolerance)
 

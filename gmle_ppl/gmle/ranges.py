@@ -13,6 +13,7 @@ from gmle_ppl.gmle.exact import maximise
 from gmle_ppl.gmle.likelihood import Likelihood
 
 _MAX_TILTS = 60
+_LOSS_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +85,11 @@ def largest_value(
     inside, outside, attained, latest = best, None, best, best
     inside_tilt, outside_tilt = 0.0, np.inf
     for _ in range(_MAX_TILTS):
-        if ceiling - attained.value(functional) <= tolerance:
+        # Where the functional's range dwarfs the interval, the tilt gives the true scale.
+        allowed = min(tolerance, _LOSS_TOLERANCE / tilt)
+        if ceiling - attained.value(functional) <= allowed:
             break
-        accuracy = min(tolerance * tilt / 4, drop / 20)
+        accuracy = min(allowed * tilt / 4, drop / 20)
         latest = solve_blocks(blocks, accuracy, [tilt * eta for eta in functional], latest)
         spare = latest.log_likelihood - floor
         ceiling = min(ceiling, latest.value(functional) + (spare + latest.gap) / tilt)
@@ -103,7 +106,7 @@ def largest_value(
             tilt = np.clip(tilt, inside_tilt * margin, outside_tilt / margin)
         else:
             tilt *= 1.03 if outside is None else 0.97
-    return attained, max(ceiling - attained.value(functional), 0.0)
+    return attained, max(float(ceiling) - attained.value(functional), 0.0)
 
 
 def _crossing(inside: Point, outside: Point, floor: float) -> Point:

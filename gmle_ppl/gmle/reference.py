@@ -12,6 +12,7 @@ With population sizes every mean is also linear in log size.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -74,7 +75,7 @@ class _Canvas:
         ]
         widths = [np.gradient(nodes) if nodes.size > 1 else np.ones(1) for nodes in axes]
         self.positions = np.ix_(*axes)
-        self.log_measure = sum(np.log(width.clip(1e-300)) for width in np.ix_(*widths))
+        self.log_measure = np.log(reduce(np.multiply, np.ix_(*widths)).clip(1e-300))
         if (inclusion := sample.inclusion(band.grid.atoms)) is not None:
             self.log_measure = self.log_measure + np.log(inclusion).reshape(self.log_measure.shape)
         self.size_map = np.zeros((6, 9))
@@ -111,16 +112,17 @@ class _Canvas:
         """Return the weights, each cell's likelihood, and its gradient in the coefficients."""
         odds = expit(point[-1])
         shares = [1.0] if len(shape.maps) == 1 else [odds, 1 - odds]
-        weights, fitted, gradient, parts = 0.0, _OUTLIER_SHARE * self.background, 0.0, []
+        weights, gradient = np.zeros(self.log_measure.size), np.zeros((9, self.counts.size))
+        fitted, parts = _OUTLIER_SHARE * self.background, []
         for share, settings_map in zip(shares, shape.maps + self.size_map, strict=True):
             rows = self.component(settings_map @ point + shape.offset)
             totals = rows.sum(axis=1)
             mixed = self.likelihood.mix_each(rows) / totals[0]
             mixed[1:] -= totals[1:, None] / totals[0] * mixed[0]
             parts.append(mixed[0])
-            weights = weights + share / totals[0] * rows[0]
-            fitted = fitted + share * mixed[0]
-            gradient = gradient + share * settings_map.T @ mixed[1:]
+            weights += share / totals[0] * rows[0]
+            fitted += share * mixed[0]
+            gradient += share * settings_map.T @ mixed[1:]
         gradient[-1] = odds * (1 - odds) * (parts[0] - parts[-1])
         return weights, fitted, gradient
 
@@ -190,7 +192,7 @@ def _evaluate(shape: _Shape, canvases: Sequence[_Canvas], point: FloatArray) -> 
         gradient += scores @ canvas.counts
         information += (scores * canvas.counts) @ scores.T
         weights.append(band_weights)
-    return _Evaluation(point, objective, gradient, information, weights)
+    return _Evaluation(point, float(objective), gradient, information, weights)
 
 
 def _centred_log_sizes(bands: Sequence[Band]) -> FloatArray:

@@ -1,7 +1,8 @@
 """Grid axes for a proportion, a rate or a location, chosen from the data.
 
 An axis has base nodes, dense where most units lie, and extra nodes around any observation that is
-sharper than the base spacing or beyond its reach.
+sharper than the base spacing or beyond its reach. `cover` limits the extra nodes, as a multiple
+of the base.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ _NEIGHBOURS = np.arange(-2, 3)
 
 
 def proportion_axis(
-    successes: FloatArray, trials: FloatArray, centre: float, points: int
+    successes: FloatArray, trials: FloatArray, centre: float, points: int, cover: float = 2
 ) -> FloatArray:
     """Nodes from 0 to 1, half of them gathered around the logit `centre`."""
     # Angles are measured from one half, so that swapping outcomes mirrors the axis exactly.
@@ -27,17 +28,22 @@ def proportion_axis(
         np.concatenate([[-np.pi / 4], base, [np.pi / 4]]),
         np.arcsin(np.clip((2 * successes[seen] - trials[seen]) / trials[seen], -1, 1)) / 2,
         0.5 / np.sqrt(trials[seen]),
-        2 * points,
+        int(cover * points),
     )
     return np.unique((1 + np.sin(2 * nodes[np.abs(nodes) <= np.pi / 4])) / 2)
 
 
-def rate_axis(events: FloatArray, exposure: FloatArray, centre: float, points: int) -> FloatArray:
+def rate_axis(
+    events: FloatArray, exposure: FloatArray, centre: float, points: int, cover: float = 2
+) -> FloatArray:
     """Nodes from 0 to beyond the largest observed rate, gathered around the log `centre`."""
     roots = np.exp((centre + _LINK_OFFSETS[:153]) / 2)
     base = _quantiles(roots, roots / roots[-1] + expit(_LINK_OFFSETS[:153] * 1.5), points)
     nodes = _with_cover(
-        np.append(0.0, base), np.sqrt(events / exposure), 0.5 / np.sqrt(exposure), points
+        np.append(0.0, base),
+        np.sqrt(events / exposure),
+        0.5 / np.sqrt(exposure),
+        int(cover * points),
     )
     return nodes[nodes >= 0] ** 2
 

@@ -1,6 +1,7 @@
 """Checks on input columns, with errors that name the unit at fault."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -34,6 +35,17 @@ def as_column(values: ArrayLike, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} is empty: there are no observations")
     refuse_above(column.size, MAX_STRATA, f"values in {name}")
     return column
+
+
+def check_same_order(**columns: Any) -> None:
+    """Refuse pandas columns whose indexes show that pairing them by position would be wrong."""
+    indexes = {name: c.index for name, c in columns.items() if hasattr(c, "reindex")}
+    for (name, index), (other_name, other) in pairwise(indexes.items()):
+        if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
+            raise ValueError(
+                f"{name} and {other_name} list the same index labels in different orders; "
+                "align them, or pass plain arrays to pair them by position"
+            )
 
 
 @dataclass(frozen=True)

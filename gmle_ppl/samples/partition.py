@@ -92,7 +92,7 @@ def range_partition(
     )
 
 
-def floor_count(value: FloatArray) -> FloatArray:
+def floor_count(value: NDArray[Any]) -> FloatArray:
     """Round down a product that should be whole, in spite of rounding error."""
     return np.floor(value * (1 + 1e-12))
 

@@ -13,6 +13,9 @@ from gmle_ppl.samples.cells import Cells
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.recipe import unit_axis
 
+RESPONSE_COVER = 0.4
+"""A stratum with many observations shows its p, so its response rate needs only a rough grid."""
+
 
 def proportion_parameter(
     successes: FloatArray, trials: FloatArray, counts: FloatArray, spread: float
@@ -59,7 +62,7 @@ class ProportionSample(Sample):
         return proportion_parameter(cells["trials"], cells["invited"], cells.counts, 0.9)
 
     def _response_axis(self, cells: Cells, centre: float, points: int) -> FloatArray:
-        return proportion_axis(cells["trials"], cells["invited"], centre, points)
+        return proportion_axis(cells["trials"], cells["invited"], centre, points, RESPONSE_COVER)
 
     def axes(self, cells: Cells, points: int) -> dict[str, FloatArray]:
         rate, p = self.parameters.values()

@@ -12,11 +12,11 @@ from gmle_ppl.samples.axes import rate_axis
 from gmle_ppl.samples.base import Parameter
 from gmle_ppl.samples.binomial import binomial_neighbourhoods
 from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, scale_pools
-from gmle_ppl.samples.checks import Checker, as_column, read_only
+from gmle_ppl.samples.checks import Checker, as_column, check_same_order, read_only
 from gmle_ppl.samples.densities import log_binomial, log_poisson
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
-from gmle_ppl.samples.proportions import ProportionSample, rate_parameter
+from gmle_ppl.samples.proportions import RESPONSE_COVER, ProportionSample, rate_parameter
 from gmle_ppl.samples.recipe import poisson_pair_grid
 from gmle_ppl.samples.sizes import bin_sizes
 from gmle_ppl.samples.strata_partition import LARGEST_LISTED, chosen_table, default_table
@@ -61,6 +61,7 @@ class Strata(ProportionSample):
         notes: Sequence[str] = (),
     ) -> None:
         length = as_column(successes, "successes").size
+        check_same_order(successes=successes, trials=trials, invited=invited, size=size)
         self.labels = None if labels is None else _names(labels, "labels", length)
         self.keys = {key: _names(values, key, length) for key, values in (keys or {}).items()}
         self.name = name
@@ -161,7 +162,7 @@ class Strata(ProportionSample):
     def _response_axis(self, cells: Cells, centre: float, points: int) -> FloatArray:
         if self.invited is not None:
             return super()._response_axis(cells, centre, points)
-        return rate_axis(cells["trials"], _exposure(cells), centre, points)
+        return rate_axis(cells["trials"], _exposure(cells), centre, points, RESPONSE_COVER)
 
     def recipe_grid(self, cells: Cells, points: int) -> Grid:
         if self.invited is not None:

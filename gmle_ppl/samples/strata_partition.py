@@ -13,6 +13,9 @@ from gmle_ppl.samples.partition import Partition, cut_points, floor_count
 LARGEST_LISTED = 20_000
 """Strata with more observations than this share the last cell."""
 
+_FINE_UP_TO = 8
+_MOST_SPLITS = 12
+
 type Response = Callable[[FloatArray], FloatArray]
 """Maps values of K to their probabilities, values by response nodes."""
 
@@ -20,17 +23,22 @@ type Response = Callable[[FloatArray], FloatArray]
 def default_table(
     successes: IntArray, trials: IntArray, top: int, response: Response, p: FloatArray, least: int
 ) -> Partition:
-    """Merge neighbouring outcomes until each cell holds `least` strata. K is listed up to `top`."""
-    listed = trials <= top
+    """Merge neighbouring outcomes until each cell holds `least` strata. K is listed up to `top`.
+
+    K = 0 is always a cell of its own: its count is what limits the mass that never responds.
+    """
+    listed = trials[(trials > 0) & (trials <= top)]
+    # Where K is large, its exact value says little about p: ranges end at powers of 2.
+    coarse = np.where(listed > _FINE_UP_TO, np.minimum(2 ** np.ceil(np.log2(listed)), top), listed)
     # A range of K needs twice the least count before X / K can split it.
-    upper_ends = cut_points(trials[listed], 2 * least)
+    upper_ends = cut_points(coarse, 2 * least)
     probabilities, counts = [], []
-    for low, high in pairwise([-1, *upper_ends, top]):
+    for low, high in pairwise(np.unique([-1, 0, *upper_ends, top])):
         inside = (low < trials) & (trials <= high)
         ratios = np.sort(successes[inside] / np.maximum(trials[inside], 1))
         values = np.arange(low + 1.0, high + 1)
         chance = response(values).T
-        cuts = [*cut_points(ratios, least), 1.0]
+        cuts = [*cut_points(ratios, max(least, ratios.size // _MOST_SPLITS)), 1.0]
         whole = values.astype(np.int64)[:, None]
         below = [chance @ bdtr(floor_count(cut * whole), whole, p) for cut in cuts]
         probabilities += list(np.diff(below, axis=0, prepend=0).reshape(len(cuts), -1))

@@ -109,7 +109,7 @@ def _run(
                 if sample is None:
                     sample = design.draw(np.random.default_rng(for_sample))
                 outcome = estimator(sample, np.random.default_rng(for_estimator))
-                estimate = float(getattr(outcome, "estimate", outcome))
+                estimate = float(outcome.estimate if hasattr(outcome, "estimate") else outcome)
                 if not np.isfinite(estimate):
                     raise ValueError(f"the estimate is {estimate}")
                 result[:] = estimate, *(getattr(outcome, end, np.nan) for end in ("low", "high"))

@@ -1,0 +1,18 @@
+"""Run every benchmark: ``python -m benchmarks``. Each prints Markdown tables."""
+
+import subprocess
+import sys
+
+NAMES = (
+    "accuracy",
+    "coverage",
+    "surveys",
+    "posterior_calibration",
+    "speed",
+    "posterior_speed",
+    "scaling",
+)
+
+for name in NAMES:
+    print(f"## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,0 +1,165 @@
+"""Each feature's time as a ratio to its baseline, both measured in this run."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gmle_ppl as gp
+from benchmarks.baselines import cell_likelihood, conic_maximum, paper_em, paper_grid
+from benchmarks.designs import survey_of_scale
+from benchmarks.reporting import command_seconds, fresh_seed, peak_megabytes, print_table, seconds
+from gmle_ppl.simulation import paper_designs
+from gmle_ppl.simulation.tables import table_designs
+
+MIXSQP = """
+L <- as.matrix(read.table("{0}/L.txt")); w <- scan("{0}/w.txt", quiet = TRUE)
+time <- system.time(fit <- mixsqp::mixsqp(L, w / sum(w), control = list(verbose = FALSE)))
+cat(time[["elapsed"]], max(crossprod(L, w / (L %*% fit$x))) - sum(w))
+"""
+MIXSQP_SECONDS = 30
+
+
+def fresh(strata):
+    """A copy with nothing cached, so that timings include checking and collapsing."""
+    return gp.Strata(strata.successes, strata.trials, strata.invited)
+
+
+def fitting_rows(rng):
+    for model, design in (("(ii)", paper_designs(1)[2]), ("(i)", paper_designs(4)[3])):
+        strata = design.draw(rng)
+        baseline = seconds(partial(paper_em, strata), 2)
+        matrix = cell_likelihood(strata, *paper_grid(strata))[:2]
+        for name, work in {
+            "default `fit_gmle`": lambda s=strata: gp.fit_gmle(fresh(s)),
+            "`em`": lambda s=strata: gp.fit_gmle(fresh(s), method="em"),
+            "`solve_weights`": partial(gp.solve_weights, *matrix),
+        }.items():
+            ours = seconds(work)
+            yield f"{name}, Model {model}", "EM on 1,000 rows", ours, baseline, baseline / ours
+
+
+def command_rows(rng):
+    compare = ("-m", "gmle_ppl", "compare")
+    example = (*compare, "--example", "tel-aviv")
+    cces = Path(os.environ["GMLE_PPL_REFERENCE_DATA"]) / "cces18_cells.csv"
+    whole = command_seconds(*example)
+    # The paper's EM does a fixed amount of work, so one sample a design prices all its runs.
+    recipe = sum(
+        (25 if table == 5 else 50) * seconds(partial(paper_em, design.draw(rng)), 0.01)
+        for table in range(1, 6)
+        for design in table_designs(table)
+    )
+    for name, ours, against, baseline in (
+        (
+            "`compare`, example",
+            whole,
+            "textbook PyMC script",
+            command_seconds("-m", "benchmarks.textbook_pymc"),
+        ),
+        (
+            "`compare --no-posterior`",
+            command_seconds(*example, "--no-posterior"),
+            "`import pandas, scipy.optimize`",
+            command_seconds("-c", "import pandas, scipy.optimize"),
+        ),
+        (
+            "`compare`, CCES with sizes",
+            command_seconds(*compare, cces, "--size", "N"),
+            "the example",
+            whole,
+        ),
+        ("`reproduce`", command_seconds("-m", "gmle_ppl", "reproduce"), "EM on rows", recipe),
+    ):
+        yield name, against, ours, baseline, baseline / ours
+
+
+def large_rows(rng, folder):
+    small, large = (survey_of_scale(n, 1, rng) for n in (1000, 10**6))
+    ours, baseline = (
+        seconds(lambda s=s: gp.fit_gmle(fresh(s)).confidence_interval()) for s in (large, small)
+    )
+    yield "GMLE and interval, a million strata", "a thousand", ours, baseline, baseline / ours
+    counts = pd.DataFrame({"x": large.successes, "k": large.trials})
+    for name, table in {
+        "counts": counts,
+        "numbered strata": counts.assign(stratum=counts.index),
+        "named strata": counts.assign(stratum="area " + counts.index.astype(str)),
+    }.items():
+        table.to_csv(path := folder / "large.csv", index=False)
+        ours, baseline = (seconds(partial(read, path)) for read in (gp.read_strata, pd.read_csv))
+        yield (
+            f"reading a million rows, {name}",
+            "`pandas.read_csv`",
+            ours,
+            baseline,
+            baseline / ours,
+        )
+
+
+def mixsqp(likelihood, counts, folder):
+    """R's time and gap, if RSCRIPT names an Rscript that has mixsqp."""
+    if "RSCRIPT" not in os.environ:
+        return "not run"
+    np.savetxt(folder / "L.txt", likelihood / likelihood.max(axis=1, keepdims=True), "%.8g")
+    np.savetxt(folder / "w.txt", counts)
+    command = [*shlex.split(os.environ["RSCRIPT"]), "-e", MIXSQP.format(folder).strip()]
+    try:
+        output = subprocess.run(command, capture_output=True, check=True, timeout=MIXSQP_SECONDS)
+    except subprocess.TimeoutExpired:
+        return f"stopped at {MIXSQP_SECONDS}"
+    return "{:.3g} (gap {:.1g})".format(*map(float, output.stdout.split()[-2:]))
+
+
+def solver_rows(rng, folder):
+    for strata, mean_trials, points in ((1000, 0.8, 40), (5000, 7, 60), (12_000, 28, 80)):
+        sample = survey_of_scale(strata, mean_trials, rng)
+        likelihood, counts, _ = cell_likelihood(sample, *paper_grid(sample, points))
+        solution = gp.solve_weights(likelihood, counts)
+        ours = seconds(partial(gp.solve_weights, likelihood, counts))
+        values = []
+        conic = seconds(lambda a=(likelihood, counts), v=values: v.append(conic_maximum(*a)), 0.5)
+        verdict = "" if np.isfinite(values[0]) else " (failed)"
+        size = "{:,} x {:,}".format(*likelihood.shape)
+        yield (
+            size,
+            ours,
+            solution.gap,
+            f"{conic:.3g}{verdict}",
+            conic / ours,
+            mixsqp(likelihood, counts, folder),
+        )
+
+
+def memory_rows():
+    start = "import numpy as np, gmle_ppl as gp; from benchmarks import designs, surveys\n"
+    for name, code in {
+        "`compare`, example": "gp.compare(gp.datasets.tel_aviv_style())",
+        "`compare`, CCES with sizes": "gp.compare(surveys.cces())",
+        "`compare`, a million sparse strata": "gp.compare(designs.survey_of_scale(10**6, 1, np.random.default_rng()))",
+    }.items():
+        yield name, peak_megabytes(start + code)
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(fresh_seed())
+    warnings.filterwarnings("ignore", "Solution may be inaccurate")
+    header = ["feature", "baseline", "seconds", "baseline's", "times as fast"]
+    with tempfile.TemporaryDirectory() as name:
+        print_table(
+            header,
+            (
+                row
+                for rows in (fitting_rows(rng), large_rows(rng, Path(name)), command_rows(rng))
+                for row in rows
+            ),
+        )
+        print_table(["run", "peak MB"], memory_rows())
+        header = ["matrix", "seconds", "gap", "CVXPY with Clarabel", "times as fast", "mixsqp"]
+        print_table(header, solver_rows(rng, Path(name)))
