@@ -58,7 +58,9 @@ def default_leaps(problem: Problem) -> int:
     """
     vague_share = problem.share @ (1 + problem.trials) ** -2.0
     observed = problem.counts[problem.trials > 0].sum()
-    return int(np.clip(1 + 1.2 * np.sqrt(observed * vague_share), 1, 400))
+    # With sizes the target leans on each stratum's own data, and shorter moves measure faster.
+    length = 0.6 if problem.sized else 1.2
+    return int(np.clip(1 + length * np.sqrt(observed * vague_share), 1, 400))
 
 
 def starting_position(problem: Problem, components: int, rng: np.random.Generator) -> FloatArray:

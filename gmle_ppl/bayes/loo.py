@@ -65,14 +65,15 @@ def leave_one_out(log_likelihood: xr.DataArray, counts: FloatArray) -> LeaveOneO
     import arviz_stats
 
     # The likelihood's own mixing sets the relative efficiency; the components' would mislead.
-    likelihood = np.exp(log_likelihood - log_likelihood.max(DRAW))
+    peak = log_likelihood.max(DRAW)
+    likelihood = log_likelihood.copy(data=np.exp(log_likelihood - peak))
     tree = xr.DataTree.from_dict(
         {"posterior": likelihood.to_dataset(), "log_likelihood": log_likelihood.to_dataset()}
     )
     result = arviz_stats.loo(tree, pointwise=True)
     elpd, pareto_k = result.elpd_i.values, result.pareto_k.values
     total, units = float(counts @ elpd), counts.sum()
-    fitted = (np.log(likelihood.mean(DRAW)) + log_likelihood.max(DRAW)).values
+    fitted = np.log(likelihood.mean(DRAW).values) + peak.values
     columns = {"elpd": elpd, "pareto_k": pareto_k, "count": counts}
     return LeaveOneOut(
         elpd=total,

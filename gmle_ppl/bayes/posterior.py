@@ -55,7 +55,7 @@ class Posterior:
     @property
     def draws(self) -> FloatArray:
         """Mean p, chains by draws."""
-        return self.trace["posterior"]["mean_p"].values
+        return self.trace["posterior"].dataset["mean_p"].values
 
     @property
     def estimate(self) -> float:
@@ -72,7 +72,7 @@ class Posterior:
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
         """R-hat, ESS and MCSE of mean p, and facts about the run. Only NUTS can diverge."""
-        stats = self.trace["sample_stats"]
+        stats = self.trace["sample_stats"].dataset
         return {
             **diagnose(self.draws),
             "divergences": int(stats["diverging"].values.sum()) if "diverging" in stats else 0,

@@ -23,7 +23,7 @@ class GibbsHMC(BlockedStep):
 
     name = "gibbs_hmc"
     default_blocked = True
-    stats_dtypes_shapes = {"acceptance_rate": (np.float64, [])}  # noqa: RUF012
+    stats_dtypes_shapes: dict[str, Any] = {"acceptance_rate": (np.float64, [])}  # noqa: RUF012
 
     def __init__(
         self, vars: Any = None, *, model: Any = None, rng: Any = None, blocked: bool = True

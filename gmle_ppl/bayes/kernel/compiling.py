@@ -20,7 +20,7 @@ _OPTIONS: dict[str, Any] = {
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
 def entry_point(function: Callable[..., Any]) -> Any:
