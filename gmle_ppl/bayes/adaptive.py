@@ -10,7 +10,7 @@ from math import ceil
 import numpy as np
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.chain import Chain, starting_position
+from gmle_ppl.bayes.chain import Chain, default_leaps, starting_position
 from gmle_ppl.bayes.convergence import diagnose
 from gmle_ppl.bayes.kernel.compiling import compile_notice
 from gmle_ppl.bayes.problem import Problem
@@ -30,6 +30,7 @@ _MAX_STORED = 25_000_000  # numbers, over all chains
 _BUDGET = 10**11  # likelihood terms, over all chains
 _BLOCK_COST = 5 * 10**7  # Python regains control, and so hears Ctrl-C, after this many terms
 _UNSETTLED_R_HAT = 1.05
+_STICKY_ESS_SHARE = 0.15
 _MAX_LEAPS = 1000
 
 
@@ -133,7 +134,7 @@ def _widen(ensemble: _Ensemble, draws: Draws, settings: Settings) -> bool:
 
 
 def _draws_wanted(ensemble: _Ensemble, kept: Draws, settings: Settings) -> int | None:
-    """Return how many draws to add, or None after lengthening the moves for a fresh start."""
+    """Return how many draws to add, or None for a fresh start. Slow chains get longer moves."""
     found = diagnose(kept.statistics[..., 0])
     shortfall = max(
         settings.target_ess / found["ess_bulk"],
@@ -142,11 +143,15 @@ def _draws_wanted(ensemble: _Ensemble, kept: Draws, settings: Settings) -> int |
     )
     if shortfall < 1:
         return 0
-    can_restart = ensemble.chains[0].leaps < _MAX_LEAPS and ensemble.affordable > 20 * len(kept)
-    if found["r_hat"] > _UNSETTLED_R_HAT and can_restart:
+    unsettled = found["r_hat"] > _UNSETTLED_R_HAT
+    leaps = ensemble.chains[0].leaps
+    sticky = found["ess_bulk"] < _STICKY_ESS_SHARE * kept.statistics[..., 0].size
+    cut_short = leaps < default_leaps(ensemble.chains[0].problem)
+    if (unsettled or (sticky and cut_short)) and leaps < _MAX_LEAPS:
         for chain in ensemble.chains:
-            chain.leaps = min(2 * chain.leaps, _MAX_LEAPS)
-        return None
+            chain.leaps = min(2 * leaps, _MAX_LEAPS)
+        if unsettled and ensemble.affordable > 10 * len(kept):
+            return None
     room = min(_MAX_DRAWS, _MAX_STORED // kept.positions[:, 0].size) - len(kept)
     wanted = ceil(len(kept) * np.clip(1.15 * shortfall - 1, 0.25, 3))
     return max(min(wanted, room, ensemble.affordable), 0)

@@ -9,6 +9,9 @@ from gmle_ppl.bayes.kernel.entry import STATISTICS, advance
 from gmle_ppl.bayes.kernel.hamiltonian import new_dynamics
 from gmle_ppl.bayes.problem import Problem
 
+_FIRST_MOVE_TERMS = 1_000_000
+"""Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
+
 
 class Chain:
     """A position, its tuning and its own random numbers."""
@@ -16,7 +19,6 @@ class Chain:
     def __init__(self, problem: Problem, position: FloatArray, rng: np.random.Generator) -> None:
         self.problem = problem
         self.rng = rng
-        self.leaps = default_leaps(problem)
         self._place(position)
 
     def _place(self, position: FloatArray) -> None:
@@ -24,12 +26,15 @@ class Chain:
         self.components = state.count_components(self.problem, position)
         self._work = state.new_workspace(self.problem, self.components)
         self._dynamics = new_dynamics(position.size)
+        # A size group's atoms cost about as much as 8 cells, and the sticks as much as 16.
+        rows = self.problem.counts.size + 8 * self.problem.size_basis.shape[0] + 16
+        self._terms = rows * self.components
+        self.leaps = min(default_leaps(self.problem), max(_FIRST_MOVE_TERMS // self._terms, 1))
 
     @property
     def cost(self) -> int:
         """The work in one draw, in likelihood terms. Unlike a clock, it keeps runs reproducible."""
-        rows = self.problem.counts.size + 8 * self.problem.size_basis.shape[0] + 16
-        return rows * self.components * (self.leaps + 4)
+        return self._terms * (self.leaps + 4)
 
     def run(self, draws: int, *, tuning: bool) -> tuple[FloatArray, FloatArray]:
         """Return the next positions and their `STATISTICS`, one draw a row."""

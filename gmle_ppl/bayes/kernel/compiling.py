@@ -20,7 +20,8 @@ _OPTIONS: dict[str, Any] = {
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
-    return njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return njit(**options)(function)
 
 
 def entry_point(function: Callable[..., Any]) -> Any:
