@@ -1,0 +1,5 @@
+"""Results in one netCDF file. docs/reports.md describes the format."""
+
+from gmle_ppl.saving.file import FORMAT_VERSION, load, save
+
+__all__ = ["FORMAT_VERSION", "load", "save"]
