@@ -13,6 +13,7 @@ NAMES = (
     "scaling",
 )
 
-for name in NAMES:
-    print(f"## {name}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+if __name__ == "__main__":
+    for name in NAMES:
+        print(f"## {name}\n", flush=True)
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

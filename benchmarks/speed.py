@@ -139,10 +139,11 @@ def solver_rows(rng, folder):
 
 def memory_rows():
     start = "import numpy as np, gmle_ppl as gp; from benchmarks import designs, surveys\n"
+    million = "designs.survey_of_scale(10**6, 1, np.random.default_rng())"
     for name, code in {
         "`compare`, example": "gp.compare(gp.datasets.tel_aviv_style())",
         "`compare`, CCES with sizes": "gp.compare(surveys.cces())",
-        "`compare`, a million sparse strata": "gp.compare(designs.survey_of_scale(10**6, 1, np.random.default_rng()))",
+        "`compare`, a million sparse strata": f"gp.compare({million})",
     }.items():
         yield name, peak_megabytes(start + code)
 

@@ -31,7 +31,11 @@ def real_rows(seed):
     canvass = reference_table("canvass_2001").query("arm == 'Treatment'")
     canvass["voted01"] = canvass["voted01"].where(canvass["reached"] == "Yes")
     turfs = people(
-        canvass, outcome="voted01", success="Voted", strata=["city", "turf"], responded="reached"
+        canvass,
+        outcome="voted01",
+        success="Voted",
+        strata=["city", "turf", "voted00"],
+        responded="reached",
     )
     cases = {
         "CCES 2018, 5,000 people": (cces(), 0.4315),
@@ -46,7 +50,7 @@ def real_rows(seed):
     for name, (strata, truth) in cases.items():
         yield name, f"{truth:g}", *summary(gp.compare(strata, rng=seed))
     smokers, columns = gp.datasets.nhefs(), ["sex", "race", "age"]
-    frame = smokers.groupby(columns).size().reset_index(name="size")
+    frame = smokers.groupby(columns).size().reset_index(name="size").eval("invited = size")
     arms = (
         people(smokers, outcome="death", strata=columns, frame=frame, where={"qsmk": q})
         for q in (1, 0)

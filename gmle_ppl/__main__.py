@@ -2,4 +2,5 @@
 
 from gmle_ppl.cli import main
 
-main(prog_name="gmle-ppl")
+if __name__ == "__main__":
+    main(prog_name="gmle-ppl")

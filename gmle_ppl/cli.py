@@ -1,5 +1,6 @@
 """The ``gmle-ppl`` command. Each command imports what it needs, so that ``--help`` is quick."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -245,7 +246,13 @@ def _load(file: Path | None, example: str | None, reading: dict[str, Any]) -> "S
                 raise click.UsageError(f"--where needs COLUMN=VALUE; got {condition!r}")
             conditions.setdefault(column, []).append(value)
         options["where"] = conditions
-    return gp.read_strata(file, **options)
+    try:
+        return gp.read_strata(file, **options)
+    except ValueError as error:
+        # The reader's advice names keywords, which here are options.
+        keyword = rf"(?<![\w'\"-])({'|'.join(reading)})="
+        advice = re.sub(keyword, lambda found: f"--{found[0].replace('_', '-')}", str(error))
+        raise click.ClickException(advice) from error
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:

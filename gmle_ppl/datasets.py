@@ -6,6 +6,8 @@ import pandas as pd
 
 from gmle_ppl.samples.strata import Strata
 
+__all__ = ["flights", "nhefs", "tel_aviv_style"]
+
 # A wheel holds the folder inside the package; a checkout holds it alongside.
 _FOLDERS = (Path(__file__).parent / "data", Path(__file__).parent.parent / "data")
 

@@ -58,6 +58,11 @@ def test_bad_input_is_a_message_on_standard_error(counts):
     assert "exceeds trials" in output.stderr
 
 
+def test_advice_names_options_rather_than_keywords(counts):
+    counts.write_text("yes,k\n1,2\n")
+    assert "Name one with --successes=" in run("compare", counts).stderr
+
+
 def test_an_output_never_replaces_the_input(counts):
     before = counts.read_text()
     assert run("compare", counts, "--no-posterior", "--report", counts).exit_code != 0

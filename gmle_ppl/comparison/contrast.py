@@ -110,7 +110,8 @@ def contrast(
 
     Both means run over all the strata, with the same weights, so the arms need not be observed in
     any stratum together. Labelled strata are matched by label, and one that an arm lacks is empty
-    in that arm. Others are matched by position. The options are those of `compare`.
+    in that arm. Others are matched by position. Give both arms each stratum's number of people as
+    `size`, to standardise to the whole study. The options are those of `compare`.
 
     Examples
     --------

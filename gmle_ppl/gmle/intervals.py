@@ -87,6 +87,12 @@ class _Problem:
         with one_blas_thread():
             return cls(bands, blocks, solve_blocks(blocks, _TIE_PER_UNIT * units / 10))
 
+    @property
+    def log_likelihood(self) -> float:
+        """The maximum, with the rows' scales restored."""
+        scales = sum(block.counts @ block.likelihood.log_scale for block in self.blocks)
+        return self.best.log_likelihood + float(scales)
+
     def functional(self, eta: Eta) -> list[FloatArray]:
         return [band.share * finite_eta(eta, band.grid.atoms) for band in self.bands]
 
@@ -106,15 +112,12 @@ class ParameterSpace:
     ) -> LikelihoodInterval:
         """Range over every G within `profile_drop` of the largest log-likelihood."""
         drop = profile_drop(confidence_level)
-        problem = self._restricted(min_rate)
-        floor = problem.best.log_likelihood - drop
-        return self._range(problem, eta, floor, confidence_level, "profile")
+        return self._range(self._restricted(min_rate), eta, drop, confidence_level, "profile")
 
     def identified_range(self, eta: Eta, min_rate: float) -> LikelihoodInterval:
         """Range over every maximiser."""
-        problem = self._restricted(min_rate)
-        floor = problem.best.log_likelihood - _TIE_PER_UNIT * len(self.sample)
-        return self._range(problem, eta, floor, 0.0, "identified")
+        drop = _TIE_PER_UNIT * len(self.sample)
+        return self._range(self._restricted(min_rate), eta, drop, 0.0, "identified")
 
     def cells_interval(
         self, eta: Eta, confidence_level: float, min_rate: float, chosen: Any
@@ -135,13 +138,13 @@ class ParameterSpace:
         critical = float(chdtri(max(freedom, 1), 1 - confidence_level))
         saturated = sum(xlogy(t.counts, t.counts / t.totals).sum() for t in tables)
         problem = _Problem.solved(bands, [_block(table) for table in tables])
-        statistic = 2 * (saturated - problem.best.log_likelihood)
+        statistic = 2 * (saturated - problem.log_likelihood)
         if statistic >= critical:
             raise NoMixtureFitsError(
                 f"no mixture fits the cells: the best has chi-square {statistic:.1f} on {freedom} "
                 f"degrees of freedom, above the critical {critical:.1f}"
             )
-        return self._range(problem, eta, saturated - critical / 2, confidence_level, "cells")
+        return self._range(problem, eta, (critical - statistic) / 2, confidence_level, "cells")
 
     def difference_interval(
         self, other: "ParameterSpace", eta: Eta, confidence_level: float
@@ -182,7 +185,7 @@ class ParameterSpace:
         if min_rate == 0:
             return self._whole
         problem = _Problem.solved(self._bands(min_rate, self._points))
-        loss = self._whole.best.log_likelihood - problem.best.log_likelihood
+        loss = self._whole.log_likelihood - problem.log_likelihood
         if loss > _REJECTED_LOSS + len(problem.bands) - 1:
             raise NoMixtureFitsError(
                 f"the data reject min_rate={min_rate:g}: it lowers the log-likelihood by {loss:.1f}"
@@ -190,8 +193,9 @@ class ParameterSpace:
         return problem
 
     def _range(
-        self, problem: _Problem, eta: Eta, floor: float, confidence_level: float, method: str
+        self, problem: _Problem, eta: Eta, drop: float, confidence_level: float, method: str
     ) -> LikelihoodInterval:
+        floor = problem.best.log_likelihood - drop
         (lowest, low_error), (highest, high_error) = (
             self._end(problem, eta, floor, sign) for sign in (-1, 1)
         )

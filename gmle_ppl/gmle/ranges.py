@@ -26,7 +26,10 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Weights for every block. `gap` bounds what the problem they solve has left to gain."""
+    """Weights for every block. `gap` bounds what the problem they solve has left to gain.
+
+    `log_likelihood` leaves out the rows' scales, which can be large enough to swallow a small drop.
+    """
 
     weights: Sequence[FloatArray]
     log_likelihood: float
@@ -56,7 +59,10 @@ def solve_blocks(
     ]
     return Point(
         [solution.weights for solution in solutions],
-        sum(solution.log_likelihood for solution in solutions),
+        sum(
+            float(block.counts @ np.log(block.likelihood.mix(solution.weights)))
+            for block, solution in zip(blocks, solutions, strict=True)
+        ),
         sum(solution.gap for solution in solutions),
     )
 

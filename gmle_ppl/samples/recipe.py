@@ -4,6 +4,7 @@ import numpy as np
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.samples.axes import lattice_cover, proportion_axis
+from gmle_ppl.samples.cells import Cells
 from gmle_ppl.samples.grid import Grid
 
 # Beyond these counts, 40 equally spaced nodes are too far apart to describe a stratum.
@@ -22,16 +23,22 @@ def unit_axis(successes: FloatArray, trials: FloatArray, points: int) -> FloatAr
     return np.union1d(nodes, cover)
 
 
-def poisson_pair_grid(
-    successes: FloatArray, trials: FloatArray, exposure: float, points: int
-) -> Grid:
-    """Model (ii) on the means of X and of K - X, each from 0 to max(3, 0.7 max K)."""
+def poisson_pair_grid(cells: Cells, exposures: FloatArray, points: int) -> Grid | None:
+    """Model (ii) on the means of X and of K - X, each from 0 to max(3, 0.7 max K).
+
+    Returns None if the counts are too large and too varied for a grid of this form.
+    """
+    successes, trials = cells["successes"], cells["trials"]
+    exposure = np.average(exposures, weights=cells.counts)
     ordinary = _largest_ordinary(trials)
     nodes = np.linspace(0, max(3, 0.7 * ordinary), points)
     beyond = trials > ordinary
     if beyond.any():
-        roots = np.sqrt(np.append(successes[beyond], (trials - successes)[beyond]))
+        comparable = np.array([successes, trials - successes]) * exposure / exposures
+        roots = np.sqrt(comparable[:, beyond].ravel())
         cover = lattice_cover(roots, np.full(roots.size, 0.5), 2 * points)
+        if np.diff(cover).min() > 0.5:
+            return None
         nodes = np.union1d(nodes, cover[cover > 0] ** 2)
     means = Grid.product({"success_rate": nodes / exposure, "failure_rate": nodes / exposure})
     rate = means.atoms["success_rate"] + means.atoms["failure_rate"]

@@ -167,8 +167,8 @@ class Strata(ProportionSample):
     def recipe_grid(self, cells: Cells, points: int) -> Grid:
         if self.invited is not None:
             return super().recipe_grid(cells, points)
-        exposure = float(np.average(_exposure(cells), weights=cells.counts))
-        return poisson_pair_grid(cells["successes"], cells["trials"], exposure, points)
+        grid = poisson_pair_grid(cells, _exposure(cells), points)
+        return self.default_grid(cells, points) if grid is None else grid
 
     def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
         successes, trials, axes = cells["successes"], cells["trials"], grid.axes

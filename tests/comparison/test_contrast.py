@@ -58,7 +58,7 @@ def test_quitting_smoking_in_nhefs():
     # Logistic standardisation gives -0.004.
     people = gp.datasets.nhefs()
     columns = ["sex", "race", "age"]
-    frame = people.groupby(columns).size().reset_index(name="size")
+    frame = people.groupby(columns).size().reset_index(name="size").eval("invited = size")
     arms = (
         gp.Strata.from_respondents(
             people, outcome="death", strata=columns, frame=frame, where={"qsmk": quit}
