@@ -1,0 +1,178 @@
+from io import BytesIO
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+import gmle_ppl as gp
+from gmle_ppl.report import plots
+from gmle_ppl.simulation import Design, paper_designs, run_study
+
+
+def labelled(ax, label):
+    return next(artist for artist in ax.get_children() if artist.get_label() == label)
+
+
+def row_names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def interval_ends(ax):
+    return np.vstack([np.array(lines.get_segments())[:, :, 0] for lines in ax.collections])
+
+
+def test_estimates_shows_each_row_in_its_own_colour(result, ax):
+    assert plots.estimates(result, truth=0.434, ax=ax) is ax
+    assert row_names(ax) == list(result.table.index)
+    np.testing.assert_allclose(interval_ends(ax), result.table[["low", "high"]])
+    points = {to_hex(line.get_color()).upper(): line.get_xdata()[0] for line in ax.lines[:-1]}
+    assert points == {plots.COLOURS[name]: x for name, x in result.table["estimate"].items()}
+    assert labelled(ax, "truth").get_xdata()[0] == 0.434
+
+
+def test_without_axes_a_plot_opens_a_figure(result):
+    import matplotlib.pyplot as plt
+
+    opened = [plots.estimates(result).figure, plots.mixings(result)[0].figure]
+    assert [plt.figure(number) for number in plt.get_fignums()[-2:]] == opened
+    for figure in opened:
+        plt.close(figure)
+
+
+def test_data_shows_the_mean_ratio_at_each_k(ax):
+    plots.data(gp.Strata([0] * 10 + [3] * 10 + [0], [1] * 10 + [4] * 10 + [0]), ax=ax)
+    assert labelled(ax, "mean by K").get_xydata().tolist() == [[1, 0], [4, 0.75]]
+    assert labelled(ax, "naive").get_ydata()[0] == 0.375
+    assert labelled(ax, "collapse").get_ydata()[0] == 0.6
+    assert "1 more" in ax.get_xlabel()
+
+
+def test_a_million_strata_draw_one_marker_for_each_distinct_outcome(ax):
+    sample = gp.Strata(np.tile([0, 1, 1, 0], 250_000), np.tile([0, 1, 2, 2], 250_000))
+    plots.data(sample, ax=ax)
+    plots.shrinkage(gp.fit_gmle(sample, method="em", steps=5), ax=ax)
+    assert [len(points.get_offsets()) for points in ax.collections] == [3, 4]
+
+
+def test_shrinkage_puts_empty_strata_apart(result, ax):
+    plots.shrinkage(result, ax=ax)
+    empty = result.sample.trials == 0
+    for points, fit in zip(ax.collections, (result.gmle, result.posterior), strict=True):
+        x, y = points.get_offsets().T
+        assert y[x < 0].tolist() == [fit.posterior_means()[empty][0]]
+
+
+def test_mixings_share_scales_and_surround_the_mean(result):
+    pair = plots.mixings(result, ax=Figure().subplots(1, 2))
+    assert pair[0].axis() == pair[1].axis()
+    for ax, fit in zip(pair, (result.gmle, result.posterior), strict=True):
+        densest = ax.collections[0].get_paths()[-1]
+        assert densest.contains_point((result.sample.trials.mean(), fit.estimate))
+
+
+def test_a_few_atoms_are_drawn_one_by_one(example_one, ax):
+    # To reach the lowest mean, all the silent must have p = 0.
+    plots.mixing(example_one.gmle.identified_range().low_mixing, ax=ax)
+    (points,) = ax.collections
+    mean = np.average(points.get_offsets()[:, 1], weights=points.get_sizes())
+    assert mean == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_single_parameter_is_drawn_as_spikes(ax):
+    plots.mixing(gp.fit_gmle(gp.PoissonCounts([0] * 30 + [40] * 10), method="exact"), ax=ax)
+    x, weight = np.array(ax.collections[0].get_segments())[:, 1].T
+    assert weight[x < 1].sum() == pytest.approx(0.75, abs=1e-3)
+
+
+def test_uncertainty_is_flat_over_the_identified_range(example_one, ax):
+    plots.uncertainty(example_one, ax=ax)
+    curve = labelled(ax, "profile likelihood").get_data()
+    np.testing.assert_allclose(np.interp([0.21, 0.26, 0.74, 0.79], *curve), [0, 1, 1, 0], atol=0.03)
+
+
+@pytest.mark.parametrize("source", ["result", "difference"])
+def test_uncertainty_agrees_with_the_table(source, request, ax):
+    result = request.getfixturevalue(source)
+    plots.uncertainty(result, ax=ax)
+    ends = result.table.loc["gmle", ["low", "high"]].astype(float)
+    heights = np.interp(ends, *labelled(ax, "profile likelihood").get_data())
+    np.testing.assert_allclose(heights, np.exp(-1.92), atol=0.01)
+    x, y = labelled(ax, "posterior").get_paths()[0].vertices.T
+    assert (
+        result.table.loc["posterior", "low"] < x[y.argmax()] < result.table.loc["posterior", "high"]
+    )
+    assert 0 < labelled(ax, "prior").get_ydata().mean() < 1
+
+
+@pytest.mark.parametrize("fit", ["gmle", "gmle_em", "posterior"])
+def test_cell_frequencies_has_a_bar_for_each_outcome(result, fit, ax):
+    plots.cell_frequencies(getattr(result, fit), ax=ax)
+    heights = [bar.get_height() for bar in ax.patches]
+    assert (heights[0], sum(heights)) == (np.sum(result.sample.trials == 0), len(result.sample))
+    assert labelled(ax, f"fitted by {fit}").get_ydata().sum() == pytest.approx(len(result.sample))
+
+
+def test_response_floor_narrows_and_marks_what_the_data_reject(example_one, ax):
+    plots.response_floor(example_one, min_rates=[0.9, 0, 0.45], ax=ax)
+    low, high = (line.get_ydata() for line in ax.lines[:2])
+    assert low[0] < low[1] < high[1] < high[0]
+    assert list(labelled(ax, "rejected by the data").get_xdata()) == [0.9]
+
+
+def test_prior_sensitivity_shows_each_prior(result, ax):
+    table = result.posterior.sensitivity({r"$\flat$": gp.DPPrior(slope=0)}, rng=1)
+    plots.prior_sensitivity(table.assign(converged=[True, False]), ax=ax)
+    np.testing.assert_allclose(interval_ends(ax), table[["low", "high"]])
+    assert row_names(ax) == ["as fitted", r"$\flat$ (not converged)"]
+
+
+def test_arviz_draws_the_chains_on_the_given_axes(unconverged):
+    left, right = Figure().subplots(1, 2)
+    plots.trace(unconverged, ax=left)
+    np.testing.assert_array_equal(
+        [line.get_ydata() for line in left.lines], unconverged.posterior.draws
+    )
+    assert len(plots.rank(unconverged, ax=right).lines) == 4
+
+
+def test_domain_labels_stay_text(by_domain, ax):
+    plots.domains(by_domain, estimators=["gmle"], ax=ax)
+    expected = by_domain.domain_table.xs("gmle", level="estimator")[["low", "high"]]
+    np.testing.assert_allclose(interval_ends(ax), expected)
+    assert row_names(ax)[:3] == list(by_domain.domains)[:3]
+    # Were the label with "$" parsed as mathematics, drawing would raise.
+    ax.figure.savefig(BytesIO(), format="png")
+
+
+def test_study_shows_a_metric_under_the_users_own_names(awkward_labels, ax):
+    design = Design(awkward_labels[1], paper_designs(1)[0].draw, 0.5)
+    estimators = {"naive": lambda s, rng: gp.naive(s), "_low": lambda s, rng: 0.4}
+    study = run_study(
+        [design], {**estimators, design.name: lambda s, rng: 0.7}, repetitions=3, rng=1
+    )
+    plots.study(study, metric="bias", ax=ax)
+    assert [line.get_xdata()[0] for line in ax.lines[1:3]] == pytest.approx([-0.1, 0.2])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [*estimators, design.name]
+    ax.figure.savefig(BytesIO(), format="png")
+    coverage = plots.study(study, metric="coverage", ax=Figure().add_subplot())
+    assert [text.get_text() for text in coverage.get_legend().get_texts()] == ["naive"]
+    with pytest.raises(ValueError, match="metric must be one of"):
+        plots.study(study, metric="mse")
+
+
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"COLOURS"}))
+def test_every_plot_refuses_the_wrong_kind_of_input(name):
+    with pytest.raises(ValueError, match=r"this plot needs .*; got str"):
+        getattr(plots, name)("result.nc")
+
+
+def test_a_plot_says_what_its_result_lacks(example_one, difference):
+    with pytest.raises(ValueError, match="posterior=False"):
+        plots.trace(example_one)
+    with pytest.raises(ValueError, match="pass by="):
+        plots.domains(example_one)
+    with pytest.raises(ValueError, match=r"result\.treated"):
+        plots.shrinkage(difference)
+    with pytest.raises(ValueError, match="one matplotlib Axes"):
+        plots.estimates(example_one, ax=Figure())
