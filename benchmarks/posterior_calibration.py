@@ -12,6 +12,7 @@ from scipy.special import expit
 import gmle_ppl as gp
 from gmle_ppl.bayes.problem import build_problem
 from gmle_ppl.limits import MAX_COUNT
+from gmle_ppl.simulation import paper_designs
 
 MODELS = (
     "Model (i)",
@@ -109,13 +110,37 @@ def uniformity(values):
     return stats.chisquare(histogram(values)).pvalue
 
 
+def compare_priors(runs, rng):
+    """Print error and coverage on the paper's 14 designs, with the same data for every prior."""
+    priors = {
+        "default": gp.DPPrior(),
+        "slope=0": gp.DPPrior(slope=0),
+        "concentration=(5, 0.6)": gp.DPPrior(concentration=(5, 0.6)),
+    }
+    samples = [[design.draw(rng) for _ in range(runs)] for design in paper_designs()]
+    options = {"chains": 1, "draws": 300, "tune": 100, "components": 48, "rng": rng}
+    print("| prior | RMSE, geometric mean | coverage of 95% intervals |\n|---|---|---|")
+    for name, prior in priors.items():
+        draws = np.array(
+            [[gp.fit_dp(s, prior=prior, **options).draws[0] for s in row] for row in samples]
+        )
+        errors = np.sqrt(np.mean((draws.mean(axis=-1) - 0.5) ** 2, axis=1))
+        low, high = np.quantile(draws, [0.025, 0.975], axis=-1)
+        coverage = np.mean((low < 0.5) & (high > 0.5))
+        print(f"| `{name}` | {stats.gmean(errors):.4f} | {coverage:.3f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--units", type=int, default=100)
     parser.add_argument("--seed", type=int, default=None)
+    parser.add_argument("--priors", action="store_true", help="compare priors on fixed designs")
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
+    if options.priors:
+        compare_priors(options.runs, rng)
+        return
     print(f"{options.runs} runs a model, {options.units} units each. P-values for uniform ranks:\n")
     print(f"| model | {' | '.join(QUANTITIES)} | ranks of mean_p, by tenth |")
     print("|---" * (len(QUANTITIES) + 2) + "|")
