@@ -45,7 +45,7 @@ def prepared(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     if ax.get_xscale() == "linear":
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     return ax
 
 
