@@ -22,16 +22,23 @@ from gmle_ppl.simulation import Design, paper_designs, run_study
 RUNS = 200
 
 
-def certified(method, sample, rng):
+def certified(method, sample, rng, cells=None):
     """An interval whose solver cannot prove it right to 0.001 counts as a failed run."""
     fit = gp.fit_gmle(sample)
     try:
-        interval = fit.confidence_interval(method=method)
+        interval = fit.confidence_interval(method=method, cells=cells)
     except NoMixtureFitsError:
         return fit.estimate
     if interval.error > 1e-3 or not fit.converged:
         raise RuntimeError(f"{fit} gave {interval}")
     return Estimate.within(interval, fit.estimate)
+
+
+def plain_cells(sample, rng):
+    """Section 5 with a cell for each outcome seen five times, and one for all the others."""
+    common = sample.cells.select(sample.cells.counts >= 5)
+    outcomes = set(zip(common["successes"], common["trials"], strict=True))
+    return certified("cells", sample, rng, cells=list(outcomes))
 
 
 def difference(arms, rng):
@@ -61,13 +68,14 @@ def coverage_rows(seed):
 
 def width_rows(seed):
     methods = {method: partial(certified, method) for method in ("profile", "cells")}
+    methods["plain"] = plain_cells
     for name, designs in (("(ii)", paper_designs()[:6]), ("(i)", paper_designs()[6:])):
         study = run_study(designs, methods, repetitions=RUNS, rng=seed, n_jobs=-1)
-        profile, cells = study["width"].mean("design").values
+        profile, cells, plain = study["width"].mean("design").values
         section_5 = study.sel(estimator="cells")
         refused = section_5["low"].isnull().mean().item()
         coverage, failures = section_5["coverage"].mean().item(), int(study["failures"].sum())
-        yield name, profile, cells, profile / cells, coverage, refused, failures
+        yield name, profile, cells, profile / cells, profile / plain, coverage, refused, failures
 
 
 def grid_and_conic_row(seed):
@@ -97,8 +105,8 @@ if __name__ == "__main__":
     print_table(
         ["designs", "count", "coverage", "lowest", "width", "failures"], coverage_rows(seed)
     )
-    header = ["model", "profile width", "section 5 width", "ratio", "section 5 coverage"]
-    print_table([*header, "no mixture fits", "failures"], width_rows(seed))
+    header = ["model", "profile width", "section 5 width", "ratio", "ratio, plain cells"]
+    print_table([*header, "section 5 coverage", "no mixture fits", "failures"], width_rows(seed))
     warnings.filterwarnings("ignore", "Solution may be inaccurate")
     header = ["largest move on a doubled grid", "ends that CVXPY solved", "largest difference"]
     print_table([*header, "times as fast, median", "least"], [grid_and_conic_row(seed)])

@@ -12,14 +12,17 @@ from gmle_ppl._types import Eta, FloatArray
 from gmle_ppl.gmle.bands import Band
 from gmle_ppl.gmle.canonical import likelihood_gap
 from gmle_ppl.gmle.em import em_step
-from gmle_ppl.gmle.exact import CERTIFIED_GAP
+from gmle_ppl.gmle.exact import CERTIFIED_GAP, maximise
 from gmle_ppl.gmle.intervals import LikelihoodInterval, NoMixtureFitsError, ParameterSpace
 from gmle_ppl.gmle.mixing import Mixing, finite_eta
+from gmle_ppl.gmle.threads import one_blas_thread
 from gmle_ppl.samples.base import Sample
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+_CLOSE_GAP = 0.1
 
 
 class GMLEFit:
@@ -34,8 +37,6 @@ class GMLEFit:
         The mean of the sample's target under G.
     log_likelihood
         With all constants.
-    gap
-        An upper bound on the log-likelihood still to be had on the grid.
     converged
         Whether a gap under 1e-4 proves that the method's objective, which for "anchored" includes
         the penalty, is at its maximum. The paper's EM stops before that on purpose.
@@ -52,18 +53,31 @@ class GMLEFit:
     ) -> None:
         self.sample, self.method = sample, method
         self.bands, self.solver_weights, self.points = bands, weights, points
-        self.log_likelihood = self.gap = 0.0
+        self.log_likelihood = self._first_order_gap = 0.0
         population = []
         for band, before in zip(bands, weights, strict=True):
             likelihood, counts = band.likelihood, band.cells.counts
             after = em_step(likelihood, counts / counts.sum(), before)
             self.log_likelihood += likelihood.log_likelihood(counts, likelihood.mix(after))
             # An EM step never lowers the likelihood, so the earlier bound still holds.
-            self.gap += min(likelihood_gap(likelihood, counts, w) for w in (before, after))
+            self._first_order_gap += min(
+                likelihood_gap(likelihood, counts, w) for w in (before, after)
+            )
             population.append(em_step(likelihood, band.cells.share / band.share, before))
-        self.converged = self.gap <= CERTIFIED_GAP if converged is None else converged
+        self.converged = self._first_order_gap <= CERTIFIED_GAP if converged is None else converged
         self.distribution = Mixing.of_population(sample, bands, population)
         self.estimate = self.expect(itemgetter(sample.target))
+
+    @cached_property
+    def gap(self) -> float:
+        """An upper bound on the log-likelihood still to be had on the grid."""
+        if self._first_order_gap <= _CLOSE_GAP:
+            return self._first_order_gap
+        # Far from the maximum the first-order bound can be a hundred times too large.
+        with one_blas_thread():
+            solutions = [maximise(band.likelihood, band.cells.counts) for band in self.bands]
+        ceiling = sum(solution.log_likelihood + solution.gap for solution in solutions)
+        return min(self._first_order_gap, max(ceiling - self.log_likelihood, 0.0))
 
     @cached_property
     def space(self) -> ParameterSpace:

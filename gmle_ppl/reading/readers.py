@@ -156,62 +156,6 @@ def read_strata(
     return tally.to_strata(data.file_name)
 
 
-def tally_respondents(
-    rows: Any,
-    *,
-    outcome: str,
-    strata: str | Sequence[str],
-    frame: Any = None,
-    size: str | None = None,
-    invited: str | None = None,
-    responded: str | None = None,
-    count: str | None = None,
-    success: Any = None,
-    failure: Any = None,
-    missing: Any = None,
-    where: Mapping[str, Any] | None = None,
-    ignore: str | Sequence[str] | None = None,
-) -> Strata:
-    """Count strata from one row for each respondent or, with `responded`, each invitee.
-
-    Parameters
-    ----------
-    rows : pandas or polars data frame, or path
-        The people.
-    outcome, strata, frame, size, invited, responded, count, success, failure, missing, where, \
-ignore
-        As in `read_strata`, which also has options for awkward files.
-
-    Returns
-    -------
-    Strata
-        In the order of `frame`, or else in order of first appearance.
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> rows = pd.DataFrame({"town": ["a", "a", "b"], "vote": ["yes", "no", "yes"]})
-    >>> frame = pd.DataFrame({"town": ["a", "b", "c"]})
-    >>> tally_respondents(rows, outcome="vote", strata="town", frame=frame).trials
-    array([2, 1, 0])
-    """
-    return read_strata(
-        rows,
-        outcome=outcome,
-        strata=strata,
-        frame=frame,
-        size=size,
-        invited=invited,
-        responded=responded,
-        count=count,
-        success=success,
-        failure=failure,
-        missing=missing,
-        where=where,
-        ignore=ignore,
-    )
-
-
 def _refuse_given(problem: str, options: Mapping[str, Any]) -> None:
     for option, value in options.items():
         if as_list(value):

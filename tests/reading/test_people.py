@@ -8,16 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gmle_ppl.reading import read_strata, tally_respondents
+from gmle_ppl.reading import read_strata
 
 FRAME = "town,age,region,N\nb,1,East,35\na,1,West,10\na,2,West,20\nc,1,East,0\n"
 
 
 def test_a_frame_gives_order_empty_strata_sizes_and_keys(saved):
     rows = pl.DataFrame({"Town": ["a", "b", "a"], "age": [1.0, 1.0, 1.0], "y": [True, None, False]})
-    strata = tally_respondents(
-        rows, outcome="y", strata=["town", "age"], frame=saved(FRAME), size="N"
-    )
+    strata = read_strata(rows, outcome="y", strata=["town", "age"], frame=saved(FRAME), size="N")
     assert strata.labels.tolist() == ["b / 1", "a / 1", "a / 2"]
     assert (strata.successes.tolist(), strata.trials.tolist()) == ([0, 1, 0], [0, 2, 0])
     assert strata.size.tolist() == [35, 10, 20]
@@ -30,7 +28,7 @@ def test_a_frame_gives_order_empty_strata_sizes_and_keys(saved):
 def test_where_also_narrows_the_frame(saved):
     rows = pd.DataFrame({"town": ["a", "b"], "age": [1, 1], "y": [1, 0]})
     options = {"strata": ["town", "age"], "frame": saved(FRAME), "where": {"town": "a"}}
-    assert tally_respondents(rows, outcome="y", **options).labels.tolist() == ["a / 1", "a / 2"]
+    assert read_strata(rows, outcome="y", **options).labels.tolist() == ["a / 1", "a / 2"]
 
 
 def test_without_a_frame_a_note_says_that_empty_strata_are_unseen(saved):
@@ -55,7 +53,7 @@ def test_without_a_frame_a_note_says_that_empty_strata_are_unseen(saved):
 )
 def test_outcome_codings(answers, coding):
     rows = pd.DataFrame({"town": "a", "y": answers})
-    strata = tally_respondents(rows, outcome="y", strata="town", **coding)
+    strata = read_strata(rows, outcome="y", strata="town", **coding)
     assert (strata.successes.tolist(), strata.trials.tolist()) == ([2], [3])
 
 
@@ -142,7 +140,7 @@ def test_every_invitee_is_counted_in_their_own_stratum(tmp_path_factory, people,
     if as_file:
         rows.to_csv(path := tmp_path_factory.getbasetemp() / "people.csv", index=False)
         rows = path
-    strata = tally_respondents(rows, outcome="y", strata=["town", "age"], responded="got")
+    strata = read_strata(rows, outcome="y", strata=["town", "age"], responded="got")
     invited, trials, successes = Counter(), Counter(), Counter()
     for town, age, got, y in people:
         label = f"{town or '(missing)'} / {age or '(missing)'}"
