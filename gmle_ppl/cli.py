@@ -107,7 +107,7 @@ def main() -> None:
 @main.command()
 @_source
 @click.option("--thin", type=float, help="First keep each observation with this probability.")
-@_column("--by", "Also fit each domain alone.")
+@click.option("--by", metavar="COLUMNS", help="Also fit each domain alone. Commas join columns.")
 @_result_options
 @_reading_options
 def compare(
@@ -130,7 +130,13 @@ def compare(
     strata, seed = _load(file, example, reading), whole_seed(seed)
     if thin is not None:
         strata = strata.thin(thin, rng=seed)
-    result = gp.compare(strata, by=by, posterior=posterior, confidence_level=level, rng=seed)
+    result = gp.compare(
+        strata,
+        by=None if by is None else by.split(","),
+        posterior=posterior,
+        confidence_level=level,
+        rng=seed,
+    )
     _deliver(result, form, report, save)
 
 

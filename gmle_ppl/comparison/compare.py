@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Seed
 from gmle_ppl.comparison.baselines import Estimate, check_proportions, collapse, naive
+from gmle_ppl.comparison.domains import split_domains
 from gmle_ppl.comparison.result import Result, estimates_table, whole_seed
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.gmle.fitting import PAPER_STEPS, fit_gmle
 from gmle_ppl.interval import check_level
-from gmle_ppl.limits import MAX_DOMAINS, refuse_above
 from gmle_ppl.progress import progress_bar
 from gmle_ppl.samples.attempts import Attempts
 from gmle_ppl.samples.proportions import ProportionSample
@@ -23,7 +23,7 @@ from gmle_ppl.samples.strata import Strata
 if TYPE_CHECKING:
     from gmle_ppl.bayes import DPPrior, Posterior
 
-_QUICK_CELLS = 300
+_CELLS_WORTH_A_BAR = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,8 +148,8 @@ def compare(
     sample
         `Strata` or `Attempts`.
     by
-        A column in the strata's `keys`, or a value for each stratum. Each domain is then also
-        fitted alone, so that the others cannot pull it.
+        One or more columns in the strata's `keys`, or a value for each stratum. Each domain is
+        then also fitted alone, so that the others cannot pull it.
     posterior
         False leaves out the posterior row, and with it the import of PyMC.
     prior
@@ -171,8 +171,8 @@ def compare(
     check_level(confidence_level)
     if prior is not None and not posterior:
         raise ValueError("prior has no use with posterior=False")
-    seed = whole_seed(rng)
-    parts = {} if by is None else _split(sample, by)
+    confidence_level, seed = float(confidence_level), whole_seed(rng)
+    parts = {} if by is None else split_domains(sample, by)
     domains: dict[Hashable, Comparison | None] = {}
     with progress_bar("Domains", len(parts), enabled=progress and bool(parts)) as advance:
         for number, (label, part) in enumerate(parts.items()):
@@ -190,7 +190,7 @@ def compare(
             )
             advance(1)
 
-    is_large = len(sample.cells) > _QUICK_CELLS
+    is_large = len(sample.cells) > _CELLS_WORTH_A_BAR
     with progress_bar("Fitting the GMLE", None, enabled=progress and is_large):
         anchored, recipe = fit_gmle(sample), fit_gmle(sample, method="em")
         # Both rows range over the same distributions, so one profile serves them.
@@ -235,32 +235,6 @@ def _naive_remark(sample: ProportionSample) -> str:
         return "ignores those who never answered"
     empty = np.count_nonzero(sample.trials == 0)
     return f"ignores the empty strata ({empty:,})" if empty else "no stratum is empty"
-
-
-def _split(sample: ProportionSample, by: str | ArrayLike) -> dict[Hashable, Strata | None]:
-    if not isinstance(sample, Strata):
-        raise ValueError("by needs Strata; for Attempts, compare each group's own sample")
-    name = "domain"
-    if isinstance(by, str):
-        matches = [by] if by in sample.keys else [k for k in sample.keys if k.lower() == by.lower()]
-        if len(matches) != 1:
-            raise ValueError(f"by={by!r} is not among the strata's columns {list(sample.keys)}")
-        name, by = by, sample.keys[matches[0]]
-    if np.shape(by) != (len(sample),):
-        raise ValueError(
-            f"by needs one value for each of the {len(sample):,} strata (those of size 0 are left "
-            f"out); got shape {np.shape(by)}. Naming a column in keys avoids this."
-        )
-    codes, labels = pd.factorize(pd.Series(by).infer_objects(), sort=True, use_na_sentinel=False)
-    refuse_above(len(labels), MAX_DOMAINS, "domains")
-    members = pd.Series(codes).groupby(codes).indices
-    parts: dict[Hashable, Strata | None] = {}
-    for code, value in enumerate(labels.tolist()):
-        label = "(missing)" if pd.isna(value) else value
-        rows = members[code]
-        observed = sample.trials[rows].any()
-        parts[label] = sample.select(rows, name=f"{name} = {label}") if observed else None
-    return parts
 
 
 def _stacked(domains: Mapping[Hashable, Comparison | None]) -> pd.DataFrame:

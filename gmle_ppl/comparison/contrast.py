@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray, Seed
+from gmle_ppl.comparison.arms import aligned_arms
 from gmle_ppl.comparison.baselines import Estimate
 from gmle_ppl.comparison.compare import Comparison, compare, gmle_remark, posterior_remark
 from gmle_ppl.comparison.result import Result, estimates_table, whole_seed
-from gmle_ppl.samples.checks import Checker
 from gmle_ppl.samples.strata import Strata
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def contrast(
             progress=progress,
         )
         for arm, arm_seed in zip(
-            _aligned(treated, control), np.random.SeedSequence(seed).spawn(2), strict=True
+            aligned_arms(treated, control), np.random.SeedSequence(seed).spawn(2), strict=True
         )
     )
     gaps = first.table["estimate"] - second.table["estimate"]
@@ -162,7 +162,7 @@ def contrast(
             Estimate(low, high, confidence_level, gaps["posterior"]),
             posterior_remark(first.posterior, second.posterior),
         )
-    return Contrast(first, second, estimates_table(rows), confidence_level, seed)
+    return Contrast(first, second, estimates_table(rows), first.confidence_level, seed)
 
 
 def _difference_draws(treated: Comparison, control: Comparison) -> Any:
@@ -174,50 +174,3 @@ def _difference_draws(treated: Comparison, control: Comparison) -> Any:
     # The arms are independent, so any pairing will do, and the shorter run can be reused.
     length = max(values.size for values in draws)
     return np.resize(draws[0], length) - np.resize(draws[1], length)
-
-
-def _aligned(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
-    """Return the arms on one list of strata, with one set of sizes."""
-    for name, arm in (("treated", treated), ("control", control)):
-        if not isinstance(arm, Strata):
-            raise ValueError(f"{name} must be Strata; got {type(arm).__name__}")
-    if (treated.size is None) != (control.size is None):
-        raise ValueError("only one arm has sizes; give both the same, so that they share a target")
-    if not (
-        treated.labels is None
-        or control.labels is None
-        or np.array_equal(treated.labels, control.labels)
-    ):
-        treated, control = _on_all_labels(treated, control)
-    if len(treated) != len(control):
-        raise ValueError(
-            f"treated has {len(treated):,} strata and control has {len(control):,}; list the same "
-            "strata in both arms, with 0 where an arm has no observations, or label them"
-        )
-    if treated.size is not None and control.size is not None:
-        Checker(len(treated), "stratum", treated.labels).refuse(
-            ~np.isclose(treated.size, control.size, rtol=1e-9, atol=0),
-            "the arms give different sizes ({:g} and {:g})",
-            treated.size,
-            control.size,
-        )
-    return treated, control
-
-
-def _on_all_labels(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
-    tables = []
-    for arm in (treated, control):
-        names = ("successes", "trials", "invited", "size")
-        columns = {name: getattr(arm, name) for name in names if getattr(arm, name) is not None}
-        table = pd.DataFrame(columns, pd.Index(arm.labels, tupleize_cols=False))
-        Checker(len(arm), "stratum", arm.labels).refuse(
-            table.index.duplicated(), "the label appears twice, so the arms cannot be matched"
-        )
-        tables.append(table)
-    labels = tables[0].index.union(tables[1].index, sort=False)
-
-    def extended(arm: Strata, own: pd.DataFrame, other: pd.DataFrame) -> Strata:
-        table = own.reindex(labels).fillna(other.filter(["size"])).fillna(0)
-        return Strata(**dict(table.items()), labels=labels, name=arm.name, notes=arm.notes)
-
-    return extended(treated, *tables), extended(control, *tables[::-1])

@@ -17,7 +17,12 @@ from gmle_ppl.comparison.baselines import Estimate
 
 def whole_seed(rng: Seed) -> int:
     """Return a number that reproduces a run, and can be printed with it."""
-    generator = np.random.default_rng(rng)
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"rng must be a whole number from 0, or a generator; got {rng!r}"
+        ) from None
     return int(rng) if isinstance(rng, Integral) else int(generator.integers(2**32))
 
 

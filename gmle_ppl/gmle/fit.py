@@ -131,8 +131,8 @@ class GMLEFit:
             Between 0 and 1.
         method
             "profile" admits every G within a calibrated drop of the largest log-likelihood, and
-            always contains the estimate. "cells" is the paper's section 5: every G that passes a
-            chi-square test on cells.
+            without `min_rate` contains the estimate. "cells" is the paper's section 5: every G
+            that passes a chi-square test on cells.
         eta
             A function of the atoms. The default is the sample's target.
         min_rate
@@ -155,7 +155,8 @@ class GMLEFit:
         if cells is not None:
             raise ValueError("cells applies to method='cells', not 'profile'")
         interval = self.space.profile_interval(eta, confidence_level, min_rate)
-        return interval.including(self.expect(eta), self.distribution)
+        # The estimate's own G may break the floor, so it has no claim to be inside.
+        return interval if min_rate else interval.including(self.expect(eta), self.distribution)
 
     def identified_range(
         self, *, eta: Eta | None = None, min_rate: float = 0.0
@@ -176,6 +177,8 @@ class GMLEFit:
         """
         import pandas as pd
 
+        if "rate" not in self.sample.parameters:
+            raise ValueError(f"sensitivity needs a model with a rate, not {self.sample.model}")
         if min_rates is None:
             min_rates = np.linspace(0, 0.9, 10) * self.expect(itemgetter("rate"))
         floors = pd.Index(np.atleast_1d(np.asarray(min_rates, dtype=float)), name="min_rate")

@@ -51,7 +51,7 @@ def fit_gmle(
         The base number of nodes on each axis (40 for two parameters, 300 for one), or a mapping
         from each parameter to its nodes.
     penalty
-        For "anchored". The default depends on the number of units; see `default_penalty`.
+        For "anchored". The default is max(30, 3 sqrt(n)) for n units.
     steps, start
         For "em": the number of steps (1,000) and the weights to start from (uniform).
 
@@ -97,7 +97,7 @@ def fit_gmle(
 
 def default_penalty(units: float) -> float:
     """The weight of the reference, in units. It grows more slowly than the data, so it fades."""
-    return max(30.0, 1.5 * units**0.5)
+    return max(30.0, 3 * units**0.5)
 
 
 def _points(sample: Sample, grid: object) -> int:

@@ -101,7 +101,7 @@ class ParameterSpace:
     """All mixing distributions for a sample, on a grid that reaches every boundary."""
 
     def __init__(self, sample: Sample, points: int) -> None:
-        self.sample, self._points = sample, points
+        self.sample, self._points = sample.for_intervals(), points
 
     @cached_property
     def _whole(self) -> _Problem:

@@ -80,7 +80,7 @@ def largest_value(
     further any others could go. That bound is weak duality, so it holds however the search went.
     """
     drop = best.log_likelihood - floor
-    ceiling = sum(float(eta.max()) for eta in functional)
+    ceiling = extreme = sum(float(eta.max()) for eta in functional)
     # The first tilt would be right if the functional had the variance of a mean of noisy units.
     variance = sum(
         np.ptp(eta) ** 2 / b.counts.sum() for eta, b in zip(functional, blocks, strict=True)
@@ -93,6 +93,11 @@ def largest_value(
     for _ in range(_MAX_TILTS):
         # Where the functional's range dwarfs the interval, the tilt gives the true scale.
         allowed = min(tolerance, _LOSS_TOLERANCE / tilt)
+        if ceiling == extreme:
+            # An end on the boundary, such as p = 0, must be reached and not just approached.
+            allowed = min(
+                allowed, max((extreme - attained.value(functional)) / 2, 1e-9 * tolerance)
+            )
         if ceiling - attained.value(functional) <= allowed:
             break
         accuracy = min(allowed * tilt / 4, drop / 20)

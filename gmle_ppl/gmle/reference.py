@@ -27,6 +27,8 @@ from gmle_ppl.samples.base import Sample
 _OUTLIER_SHARE = 1e-5
 # The curve flattens beyond this many standard deviations, so that it does not extrapolate wildly.
 _CURVE_REACH = 2.5
+# Real data fit neither shape, and then the better of the two can still extrapolate worse.
+_LEAST_VOTE = 0.2
 _MAX_STEPS = 30
 _LEAST_GAIN = 0.05
 
@@ -56,7 +58,7 @@ def _two_classes() -> _Shape:
     # Coefficients 4 and 5 are half the distances between the classes.
     maps[:, 0, 4] = maps[:, 2, 5] = 1, -1
     offset = np.log([1, 0.3, 1, 0.4, 1, 1])
-    prior_sd = np.array([4, 0.6, 4, 0.7, 1.2, 1.5, 0.5, 0.5, 0.8])
+    prior_sd = np.array([4, 0.05, 4, 0.4, 1.2, 1.5, 0.5, 0.5, 0.8])
     return _Shape(maps, offset, prior_sd)
 
 
@@ -143,11 +145,17 @@ def fit_reference(sample: Sample, bands: Sequence[Band]) -> list[FloatArray]:
         for band, log_size in zip(bands, _centred_log_sizes(bands), strict=True)
     ]
     curve = _fit(_CURVE, canvases, np.zeros(9))
-    # The classes start with the curve's means and variances.
+    # The classes start with the curve's means and about its variances.
     start = curve.point.copy()
-    start[[1, 3, 4, 5]] = 0, curve.point[3] + 0.7, 0.9 * np.exp(curve.point[1]), curve.point[4]
+    start[[1, 3, 4, 5]] = (
+        0,
+        (curve.point[3] + 0.7) / 2,
+        0.9 * np.exp(curve.point[1]),
+        curve.point[4],
+    )
     classes = _fit(_TWO_CLASSES, canvases, start)
     vote = expit(_log_evidence(_CURVE, curve) - _log_evidence(_TWO_CLASSES, classes))
+    vote = np.clip(vote, _LEAST_VOTE, 1 - _LEAST_VOTE)
     return [
         (vote * first + (1 - vote) * second + _OUTLIER_SHARE / first.size) / (1 + _OUTLIER_SHARE)
         for first, second in zip(curve.weights, classes.weights, strict=True)

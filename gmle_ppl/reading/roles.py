@@ -40,7 +40,9 @@ def assign_roles(
     """Find each role's column: the one named, or else a free one with a usual name, if any."""
     roles = {role: table.find(name, role) for role, name in named.items() if name is not None}
     for role in (role for role, name in named.items() if name is None):
-        found = _called(table, USUAL_NAMES.get(role, ()), [*taken, *roles.values()])
+        # A count such as kappa can be the population size as well.
+        used = [name for other, name in roles.items() if other != "size" or role == "count"]
+        found = _called(table, USUAL_NAMES.get(role, ()), [*taken, *used])
         if len(found) > 1:
             raise table.error(
                 f"{role} is ambiguous between the columns {found}. Name one with {role}=, or "

@@ -18,17 +18,17 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def result_text(result: "Result") -> str:
+def result_text(result: "Result", *, with_notes: bool = True) -> str:
     """Return the heading, table and notes of a result, then those of its domains."""
     level = f"{100 * result.confidence_level:g}%"
     table = result.table.rename(columns={"low": f"{level} low", "high": f"{level} high"})
     decimals = 3 if (result.table["high"] - result.table["low"]).min() > 0.01 else 5
     lines = [*_printable(result.heading), "", table_text(table, decimals)]
-    if result.notes:
+    if with_notes and result.notes:
         lines += ["", *_printable(f"Note: {note}" for note in result.notes)]
     for domain in getattr(result, "domains", {}).values():
         if domain is not None:
-            lines += ["", result_text(domain)]
+            lines += ["", result_text(domain, with_notes=False)]
     return "\n".join(lines)
 
 

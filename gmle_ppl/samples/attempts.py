@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Atoms, FloatArray, IntArray
 from gmle_ppl.samples.cells import Cells, collapse_units
-from gmle_ppl.samples.checks import Checker, as_column, read_only
+from gmle_ppl.samples.checks import Checker, as_column, check_same_order, read_only
 from gmle_ppl.samples.densities import log_sequence
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
@@ -44,6 +44,7 @@ class Attempts(ProportionSample):
     def __init__(
         self, attempts: ArrayLike, outcomes: Any, max_attempts: int, *, truncated: bool = False
     ) -> None:
+        check_same_order(attempts=attempts, outcomes=outcomes)
         check = Checker(as_column(attempts, "attempts").size, "person")
         if not (np.ndim(max_attempts) == 0 and max_attempts >= 1 and max_attempts % 1 == 0):
             raise ValueError(f"max_attempts must be a whole number from 1; got {max_attempts!r}")

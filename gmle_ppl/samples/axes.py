@@ -17,17 +17,27 @@ _NEIGHBOURS = np.arange(-2, 3)
 
 
 def proportion_axis(
-    successes: FloatArray, trials: FloatArray, centre: float, points: int, cover: float = 2
+    successes: FloatArray,
+    trials: FloatArray,
+    centre: float,
+    points: int,
+    cover: float = 2,
+    units: int = 1,
 ) -> FloatArray:
-    """Nodes from 0 to 1, half of them gathered around the logit `centre`."""
+    """Nodes from 0 to 1, half of them gathered around the logit `centre`.
+
+    Where p hardly varies, nodes h apart bias its mean by about h^3 / (8 sd^2). The more `units`
+    there are, the finer the extra nodes, which keeps that bias below the mean's standard error.
+    """
+    fineness = min(1, (16 / units) ** (1 / 6))
     # Angles are measured from one half, so that swapping outcomes mirrors the axis exactly.
     angles = np.arcsin(np.tanh((centre + _LINK_OFFSETS * 1.5) / 2)) / 2
     base = _quantiles(angles, 2 * angles / np.pi + 0.5 + expit(_LINK_OFFSETS * 1.25), points)
     seen = trials > 0
     nodes = _with_cover(
-        np.concatenate([[-np.pi / 4], base, [np.pi / 4]]),
+        np.union1d(base, [-np.pi / 4, angles[angles.size // 2], np.pi / 4]),
         np.arcsin(np.clip((2 * successes[seen] - trials[seen]) / trials[seen], -1, 1)) / 2,
-        0.5 / np.sqrt(trials[seen]),
+        0.5 * fineness / np.sqrt(trials[seen]),
         int(cover * points),
     )
     return np.unique((1 + np.sin(2 * nodes[np.abs(nodes) <= np.pi / 4])) / 2)

@@ -85,6 +85,10 @@ class Sample(ABC):
                 raise ValueError(f"grid axis {name!r} needs finite values from {low} to {high}")
         return Grid.product(nodes)
 
+    def for_intervals(self) -> "Sample":
+        """Return the sample whose likelihood the intervals use."""
+        return self
+
     def inclusion(self, atoms: Atoms) -> FloatArray | None:
         """Return the chance that a unit at each atom is in the data, or None if all are."""
         return None

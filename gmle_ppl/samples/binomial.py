@@ -12,7 +12,7 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.samples.axes import proportion_axis
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, proportion_pools
-from gmle_ppl.samples.checks import Checker, as_column
+from gmle_ppl.samples.checks import Checker, as_column, check_same_order
 from gmle_ppl.samples.densities import log_binomial
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, floor_count, range_partition
@@ -36,6 +36,7 @@ class BinomialCounts(Sample):
     target = "p"
 
     def __init__(self, successes: ArrayLike, trials: ArrayLike) -> None:
+        check_same_order(successes=successes, trials=trials)
         check = Checker(as_column(successes, "successes").size, "unit")
         self.successes = check.counts(successes, "successes")
         self.trials = check.counts(trials, "trials")

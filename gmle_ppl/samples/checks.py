@@ -39,7 +39,7 @@ def as_column(values: ArrayLike, name: str) -> NDArray[Any]:
 
 def check_same_order(**columns: Any) -> None:
     """Refuse pandas columns whose indexes show that pairing them by position would be wrong."""
-    indexes = {name: c.index for name, c in columns.items() if hasattr(c, "reindex")}
+    indexes = {name: c.index for name, c in columns.items() if hasattr(c, "iloc")}
     for (name, index), (other_name, other) in pairwise(indexes.items()):
         if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
             raise ValueError(

@@ -12,7 +12,7 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.samples.axes import location_axis
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units, scale_pools
-from gmle_ppl.samples.checks import Checker, as_column
+from gmle_ppl.samples.checks import Checker, as_column, check_same_order
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, range_partition
 
@@ -27,7 +27,8 @@ class NormalMeans(Sample):
     standard_errors
         A positive number for each unit, or one for all.
     bounds
-        What is known of theta. An estimand such as 1 / theta needs bounds that exclude 0.
+        What is known of theta. Give bounds that exclude 0 for an estimand such as 1 / theta:
+        without them its interval reflects only how near to 0 the grid comes.
     """
 
     model = "normal means"
@@ -40,6 +41,7 @@ class NormalMeans(Sample):
         *,
         bounds: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
+        check_same_order(values=values, standard_errors=standard_errors)
         check = Checker(as_column(values, "values").size, "unit")
         self.values = check.reals(values, "values")
         self.standard_errors = check.positives(standard_errors, "standard_errors")

@@ -12,7 +12,7 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.samples.axes import rate_axis
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units, scale_pools
-from gmle_ppl.samples.checks import Checker, as_column
+from gmle_ppl.samples.checks import Checker, as_column, check_same_order
 from gmle_ppl.samples.densities import log_poisson
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, floor_count, range_partition
@@ -34,6 +34,7 @@ class PoissonCounts(Sample):
     target = "rate"
 
     def __init__(self, events: ArrayLike, exposure: ArrayLike = 1.0) -> None:
+        check_same_order(events=events, exposure=exposure)
         check = Checker(as_column(events, "events").size, "unit")
         self.events = check.counts(events, "events")
         self.exposure = check.positives(exposure, "exposure")

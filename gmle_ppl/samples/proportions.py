@@ -68,7 +68,9 @@ class ProportionSample(Sample):
         rate, p = self.parameters.values()
         return {
             "rate": self._response_axis(cells, rate.centre, points),
-            "p": proportion_axis(cells["successes"], cells["trials"], p.centre, points),
+            "p": proportion_axis(
+                cells["successes"], cells["trials"], p.centre, points, units=len(self)
+            ),
         }
 
     def recipe_grid(self, cells: Cells, points: int) -> Grid:

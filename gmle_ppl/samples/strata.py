@@ -61,11 +61,14 @@ class Strata(ProportionSample):
         notes: Sequence[str] = (),
     ) -> None:
         length = as_column(successes, "successes").size
-        check_same_order(successes=successes, trials=trials, invited=invited, size=size)
+        check_same_order(
+            successes=successes, trials=trials, invited=invited, size=size, labels=labels
+        )
+        columns = () if keys is None else keys.items()
         self.labels = None if labels is None else _names(labels, "labels", length)
-        self.keys = {key: _names(values, key, length) for key, values in (keys or {}).items()}
+        self.keys = {key: _names(values, key, length) for key, values in columns}
         self.name = name
-        self.notes = tuple(notes)
+        self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
         check = Checker(length, "stratum", self.labels)
         self.successes = check.counts(successes, "successes")
         self.trials = check.counts(trials, "trials")
@@ -107,7 +110,9 @@ class Strata(ProportionSample):
 
     def select(self, rows: slice | NDArray[Any], *, name: str | None = None) -> "Strata":
         """Return the strata picked by a mask, a slice or positions."""
-        return Strata(**self._columns(rows), name=self.name if name is None else name)
+        return Strata(
+            **self._columns(rows), name=self.name if name is None else name, notes=self.notes
+        )
 
     def thin(self, rate: float, *, rng: Seed = None) -> "Strata":
         """Keep each observation with probability `rate`, as in the paper's section 6.
@@ -170,6 +175,11 @@ class Strata(ProportionSample):
         grid = poisson_pair_grid(cells, _exposure(cells), points)
         return self.default_grid(cells, points) if grid is None else grid
 
+    def for_intervals(self) -> "Strata":
+        if self.invited is not None or self.trials.max() > 1:
+            return self
+        return _FirstObservations(**self._columns(slice(None)))
+
     def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
         successes, trials, axes = cells["successes"], cells["trials"], grid.axes
         if "success_rate" in axes:
@@ -217,6 +227,21 @@ class Strata(ProportionSample):
         )
 
 
+class _FirstObservations(Strata):
+    """Model (ii) with K = 1 read as "at least 1".
+
+    When no K exceeds 1, nothing shows how p varies with response. The full Poisson likelihood would
+    still infer from the lack of larger K that all rates are equal, and give too narrow an interval.
+    """
+
+    def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
+        response, outcome = super().log_factors(cells, grid)
+        seen = cells["trials"] > 0
+        expected = np.outer(_exposure(cells)[seen], grid.axes["rate"])
+        response[seen] = np.log(-np.expm1(-expected), out=response[seen], where=expected > 0)
+        return [response, outcome]
+
+
 def check_thinning_rate(rate: float) -> None:
     """Raise ``ValueError`` unless `rate` is a chance of keeping an observation."""
     if not 0 < rate <= 1:
@@ -248,6 +273,8 @@ def _neighbourhoods(columns: Mapping[str, FloatArray], resolution: float) -> lis
 
 
 def _names(values: Any, name: str, length: int) -> NDArray[Any]:
+    if isinstance(values, set | str):
+        raise ValueError(f"{name} must list one value for each stratum, in order")
     column = np.array(values) if hasattr(values, "dtype") else np.fromiter(values, dtype=object)
     if column.shape != (length,):
         raise ValueError(f"{name} has shape {column.shape}, but there are {length:,} strata")

@@ -10,6 +10,7 @@ import xarray as xr
 from joblib import Parallel, delayed
 
 from gmle_ppl._types import FloatArray, Seed
+from gmle_ppl.comparison.result import whole_seed
 from gmle_ppl.limits import MAX_RUNS, refuse_above
 from gmle_ppl.progress import progress_bar
 from gmle_ppl.simulation.designs import Design
@@ -60,7 +61,7 @@ def run_study(
     if not isinstance(repetitions, Integral) or repetitions < 1:
         raise ValueError(f"repetitions must be a whole number, at least 1; got {repetitions!r}")
     refuse_above(repetitions * len(names), MAX_RUNS, "runs")
-    entropy = int(np.random.default_rng(rng).integers(2**63))
+    entropy = whole_seed(rng)
     tasks = (
         delayed(_run)(
             design, chosen, entropy, range(first, min(first + _RUNS_PER_TASK, repetitions))
@@ -89,6 +90,7 @@ def run_study(
 
 
 def _by_name(names: Sequence[str]) -> dict[str, Estimator]:
+    names = [names] if isinstance(names, str) else names
     if unknown := [name for name in names if name not in ESTIMATORS]:
         raise ValueError(f"unknown estimators {unknown}; choose from {list(ESTIMATORS)}")
     return {name: ESTIMATORS[name] for name in names}

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gmle_ppl import datasets
 from gmle_ppl._types import Seed
+from gmle_ppl.comparison.result import whole_seed
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.simulation.designs import Design, paper_designs
 from gmle_ppl.simulation.estimators import point_estimators
@@ -67,7 +68,7 @@ def reproduce(
         raise ValueError(f"the paper has Tables 1 to 5; got {unknown}")
     estimators = point_estimators(posterior)
     del estimators["collapse"]
-    seed = int(np.random.default_rng(rng).integers(2**63))
+    seed = whole_seed(rng)
     frames = {}
     for table in tables:
         designs = table_designs(table)

@@ -123,3 +123,29 @@ def test_thornton_interval_covers_the_truth(real_table):
     )
     interval = gp.fit_gmle(strata).confidence_interval()
     assert interval.low < 0.064 < interval.high
+
+
+@pytest.mark.parametrize("trials", [100, 1000])
+def test_many_identical_strata_do_not_snap_to_the_grid(trials):
+    fit = gp.fit_gmle(gp.Strata([trials // 10] * 2000, [trials] * 2000))
+    interval = fit.confidence_interval()
+    assert interval.low < 0.1 < interval.high
+    assert fit.estimate == pytest.approx(0.1, abs=np.sqrt(0.09 / (2000 * trials)))
+
+
+def test_one_observation_at_most_gives_example_1_in_either_model():
+    counts = [1, 0, 0, 0] * 50, [1, 1, 0, 0] * 50
+    poisson, binomial = (
+        gp.fit_gmle(gp.Strata(*counts, k)).confidence_interval() for k in (None, 1)
+    )
+    assert (poisson.low, poisson.high) == pytest.approx((binomial.low, binomial.high), abs=0.002)
+
+
+def test_domains_by_several_columns_or_by_a_labelled_series():
+    keys = {"a": [1, 1, 2], "b": ["x", None, "x"]}
+    strata = gp.Strata([1, 0, 2], [2, 1, 3], labels=list("pqr"), keys=keys, notes="Mind this.")
+    joined = gp.compare(strata, by=["a", "b"], posterior=False).domains
+    assert list(joined) == ["1 / (missing)", "1 / x", "2 / x"]
+    assert joined["2 / x"].notes == ("Mind this.",)
+    shuffled = pd.Series(["u", "u", "v"], list("rqp"))
+    assert gp.compare(strata, by=shuffled, posterior=False).domains["v"].sample.labels == ["p"]

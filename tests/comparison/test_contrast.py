@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import gmle_ppl as gp
@@ -68,3 +69,11 @@ def test_quitting_smoking_in_nhefs():
     estimates = gp.contrast(*arms, posterior=False).table["estimate"]
     assert estimates["collapse"] == pytest.approx(0.058, abs=0.001)
     assert abs(estimates["gmle"]) < 0.02
+
+
+def test_files_that_need_different_columns_to_label_their_rows_still_match():
+    rows = {"state": ["AL", "NY", "AL"], "age": ["young", "old", "old"], "x": 1, "k": 3}
+    table = pd.DataFrame(rows)
+    result = gp.contrast(gp.read_strata(table[:2]), gp.read_strata(table), posterior=False)
+    assert result.overlap["both"] == pytest.approx(2 / 3)
+    assert "listed only in the other arm, so empty here: 1" in result.notes[0]

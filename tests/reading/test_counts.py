@@ -117,3 +117,9 @@ def test_an_error_in_a_data_frame_names_the_position():
 def test_errors_name_the_row_and_cause(saved, text, options, message):
     with pytest.raises(ValueError, match=message):
         read_strata(saved(text), **options)
+
+
+def test_a_count_column_can_also_be_the_size():
+    table = pd.DataFrame({"x": [1, 0], "k": [2, 1], "kappa": [4, 3]})
+    strata = read_strata(table, size="kappa")
+    assert strata.invited.tolist() == strata.size.tolist() == [4, 3]
