@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import stats
 
+CONIC_SECONDS = 30
+
 
 def paper_grid(strata, points=40):
     """The paper's atoms as (rate, p), written out without the package."""
@@ -65,7 +67,7 @@ def _conic(likelihood, counts, eta, floor):
         constraints = [cp.sum(weights) == 1, mean_log >= floor / total]
         problem, factor = cp.Problem(cp.Maximize(eta @ weights), constraints), 1
     try:
-        problem.solve(solver=cp.CLARABEL)
+        problem.solve(solver=cp.CLARABEL, time_limit=CONIC_SECONDS)
     except cp.SolverError:
         return np.nan
     return factor * problem.value if problem.status == cp.OPTIMAL else np.nan

@@ -118,14 +118,14 @@ def mixsqp(likelihood, counts, folder):
 
 
 def solver_rows(rng, folder):
-    for strata, mean_trials, points in ((1000, 0.8, 40), (5000, 7, 60), (12_000, 28, 80)):
+    for strata, mean_trials, points in ((1000, 0.8, 40), (5000, 7, 60), (30_000, 30, 80)):
         sample = survey_of_scale(strata, mean_trials, rng)
         likelihood, counts, _ = cell_likelihood(sample, *paper_grid(sample, points))
         solution = gp.solve_weights(likelihood, counts)
         ours = seconds(partial(gp.solve_weights, likelihood, counts))
         values = []
         conic = seconds(lambda a=(likelihood, counts), v=values: v.append(conic_maximum(*a)), 0.5)
-        verdict = "" if np.isfinite(values[0]) else " (failed)"
+        verdict = "" if np.isfinite(values[0]) else " (no answer)"
         size = "{:,} x {:,}".format(*likelihood.shape)
         yield (
             size,

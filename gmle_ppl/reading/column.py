@@ -30,6 +30,8 @@ def cells_of(series: pd.Series | pd.Index) -> CellArray:
 
 def factorize(cells: CellArray) -> tuple[IntArray, CellArray]:
     """Number distinct cells in order of first appearance, and list them."""
+    if cells.dtype.kind in "iu" and np.all(cells[1:] > cells[:-1]):
+        return np.arange(len(cells)), cells  # Numbered rows, which need no hashing.
     # Without a hint pandas makes room for every row to differ, which is slow when few do.
     return pd.factorize(cells, use_na_sentinel=False, size_hint=1024)
 
