@@ -16,12 +16,11 @@ def em_step(likelihood: Likelihood, shares: FloatArray, weights: FloatArray) -> 
 
 def run_em(likelihood: Likelihood, counts: FloatArray, start: FloatArray, steps: int) -> FloatArray:
     """Take `steps` EM steps from `start`."""
-    multiplier = likelihood.em_multiplier(counts / counts.sum())
+    advance = likelihood.em_stepper(counts / counts.sum())
     weights = start / start.sum()
     # Weights that decay into subnormal numbers would slow every later step.
     floor = np.where(start > 0, _SMALLEST_WEIGHT, 0)
-    for step in range(steps):
-        if step % _STEPS_BETWEEN_FLOORS == 1:
-            weights = np.maximum(weights, floor)
-        weights *= multiplier(weights)
+    for done in range(0, steps, _STEPS_BETWEEN_FLOORS):
+        np.maximum(weights, floor, out=weights)
+        advance(weights, min(_STEPS_BETWEEN_FLOORS, steps - done))
     return weights

@@ -53,9 +53,14 @@ class Likelihood(ABC):
     def matrix(self) -> FloatArray:
         """The whole of L."""
 
-    def em_multiplier(self, shares: FloatArray) -> Callable[[FloatArray], FloatArray]:
-        """Return the function that gives the factor by which an EM step changes each weight."""
-        return lambda weights: self.pull(shares / self.mix(weights))
+    def em_stepper(self, shares: FloatArray) -> Callable[[FloatArray, int], None]:
+        """Return a function that takes some EM steps, changing the weights in place."""
+
+        def advance(weights: FloatArray, steps: int) -> None:
+            for _ in range(steps):
+                weights *= self.pull(shares / self.mix(weights))
+
+        return advance
 
     def log_likelihood(self, counts: FloatArray, fitted: FloatArray) -> float:
         """Return the log-likelihood, given ``fitted = mix(weights)``."""
@@ -121,22 +126,27 @@ class FactoredLikelihood(Likelihood):
         rows, columns = np.divmod(atoms, self.layout[1])
         return self._first.take(rows, axis=1) * self._second.take(columns, axis=1)
 
-    def em_multiplier(self, shares: FloatArray) -> Callable[[FloatArray], FloatArray]:
+    def em_stepper(self, shares: FloatArray) -> Callable[[FloatArray, int], None]:
         # Cells share rows of each factor, so they are entries in a small two-way table.
         (first, rows), (second, columns) = _distinct_rows(self._first), _distinct_rows(self._second)
         table_work = len(first) * (self.layout[0] + len(second))
         if table_work > shares.size * self.layout[0]:
-            return super().em_multiplier(shares)
+            return super().em_stepper(shares)
         table = np.zeros((len(first), len(second)))
         np.add.at(table, (rows, columns), shares)
-        vacant, layout = (table == 0).astype(float), self.layout
+        vacant = (table == 0).astype(float)
         first_t, second_t = first.T.copy(), second.T.copy()
 
-        def multiplier(weights: FloatArray) -> FloatArray:
-            fitted = first.dot(weights.reshape(layout)).dot(second_t)
-            return first_t.dot((table / (fitted + vacant)).dot(second)).ravel()
+        def advance(weights: FloatArray, steps: int) -> None:
+            square = weights.reshape(self.layout)
+            # At this size a step is mostly NumPy's overhead, so nothing is allocated in the loop.
+            half, ratios, factor = first @ square, np.empty(table.shape), np.empty(self.layout)
+            for _ in range(steps):
+                first.dot(square, half).dot(second_t, ratios)
+                np.divide(table, np.add(ratios, vacant, ratios), ratios)
+                np.multiply(square, first_t.dot(ratios.dot(second, half), factor), square)
 
-        return multiplier
+        return advance
 
 
 def _distinct_rows(matrix: FloatArray) -> tuple[FloatArray, IntArray]:
