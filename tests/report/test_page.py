@@ -21,7 +21,7 @@ def browser():
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         # The full run, which sets this variable, must not pass without a browser.
-        stop = pytest.fail if "CI" in os.environ else pytest.skip
+        stop = pytest.fail if "GMLE_PPL_NEED_BROWSER" in os.environ else pytest.skip
         stop("Chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-quic"])
