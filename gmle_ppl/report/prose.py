@@ -70,7 +70,8 @@ def assumptions(result: Comparison | Contrast) -> list[str]:
         else:
             count = "Poisson" if sample.size is None else "Poisson, with the size as its exposure"
         model = f"A stratum's number of observations, K, is {count}. Its X is binomial, given K."
-    shared = "" if sample.size is None else ", which may change with population size"
+    covariate = "the number invited" if sample.size is None else "population size"
+    shared = f", which may change with {covariate}" if "size" in sample.cells else ""
     return [
         f"{within} No estimator here corrects a bias within strata.",
         f"{model} The pairs of response rate and p come from one unknown distribution, G{shared}.",

@@ -18,7 +18,7 @@ from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
 from gmle_ppl.samples.proportions import RESPONSE_COVER, ProportionSample, rate_parameter
 from gmle_ppl.samples.recipe import poisson_pair_grid
-from gmle_ppl.samples.sizes import bin_sizes
+from gmle_ppl.samples.sizes import bin_sizes, varies_with_invited
 from gmle_ppl.samples.strata_partition import LARGEST_LISTED, chosen_table, default_table
 
 
@@ -31,6 +31,7 @@ class Strata(ProportionSample):
         X and K for each stratum: X ~ Binomial(K, p).
     invited
         kappa, for each stratum or for all. It selects Model (i), K ~ Binomial(kappa, rate).
+        If kappa is widely spread, or G clearly varies with it, each band of kappa has its own G.
         Without it the model is (ii), K ~ Poisson(rate).
     size
         Population sizes N. The target becomes sum(N p) / sum(N), and in Model (ii)
@@ -83,6 +84,13 @@ class Strata(ProportionSample):
         self.model = "Model (ii), post-stratified" if invited is None else "Model (i), non-response"
         if not self.trials.any():
             raise ValueError("there are no observations: trials is 0 in every stratum")
+        self._varies_with_invited = (
+            self.invited is not None
+            and self.size is None
+            and varies_with_invited(self.successes, self.trials, self.invited)
+        )
+        if self._varies_with_invited:
+            self.model += ", G varying with kappa"
 
     def _leave_out(self, unpopulated: NDArray[np.bool_]) -> None:
         if not unpopulated.any():
@@ -147,11 +155,15 @@ class Strata(ProportionSample):
         columns: dict[str, NDArray[Any]] = {"trials": self.trials, "successes": self.successes}
         if self.invited is not None:
             columns = {"invited": self.invited, **columns}
-        if self.size is None:
+        if self.size is not None:
+            size = self.size
+        elif self.invited is not None and self._varies_with_invited:
+            size = self.invited.clip(1).astype(float)
+        else:
             return collapse_units(columns, limit, neighbourhoods=_neighbourhoods)
-        bins, bands = bin_sizes(self.size)
+        bins, bands = bin_sizes(size, self.size)
         return collapse_units(
-            {"size": (np.bincount(bins, self.size) / np.bincount(bins).clip(1))[bins], **columns},
+            {"size": (np.bincount(bins, size) / np.bincount(bins).clip(1))[bins], **columns},
             limit,
             keys=[bins, *columns.values()],
             size=self.size,

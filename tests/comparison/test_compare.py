@@ -149,3 +149,23 @@ def test_domains_by_several_columns_or_by_a_labelled_series():
     assert joined["2 / x"].notes == ("Mind this.",)
     shuffled = pd.Series(["u", "u", "v"], list("rqp"))
     assert gp.compare(strata, by=shuffled, posterior=False).domains["v"].sample.labels == ["p"]
+
+
+def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata(tmp_path):
+    rng = np.random.default_rng(1)
+    invited, p = np.repeat([[2, 40], [0.1, 0.5]], 400, axis=1)
+    trials = rng.binomial(invited.astype(int), 0.9)
+    result = gp.compare(gp.Strata(rng.binomial(trials, p), trials, invited), rng=1)
+    # The small strata hold half the weight and 720 observations.
+    error = 4 * 0.5 * np.sqrt(0.09 / 720)
+    assert result.table.loc[MODEL_ROWS, "estimate"].tolist() == pytest.approx([0.3] * 3, abs=error)
+    assert "G varying with kappa" in result.to_html()
+    result.save(tmp_path / "result.nc")
+    assert repr(gp.load(tmp_path / "result.nc")) == repr(result)
+
+
+def test_one_g_is_kept_when_kappa_is_unrelated_to_it():
+    rng = np.random.default_rng(2)
+    invited, rate = rng.integers(0, 6, 20_000), rng.choice([0.2, 0.8], 20_000)
+    trials = rng.binomial(invited, rate)
+    assert len(gp.Strata(rng.binomial(trials, rate), trials, invited).cells.by_band()) == 1

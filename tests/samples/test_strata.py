@@ -108,7 +108,7 @@ def test_pooled_cells_keep_the_mean():
 def test_size_bins_keep_their_bounds(sizes):
     size = np.array(sizes)
     for groups, ratio, lowest_share in zip(
-        bin_sizes(size), (2**0.25, 2), (0.001, 0.02), strict=True
+        bin_sizes(size, size), (2**0.25, 2), (0.001, 0.02), strict=True
     ):
         for group in np.unique(groups):
             members = size[groups == group]

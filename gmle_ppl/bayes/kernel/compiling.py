@@ -20,7 +20,9 @@ _OPTIONS: dict[str, Any] = {
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    # Without inlining, a run that compiles and a run that loads the cache call copies that were
+    # optimised, and so round, differently, and one seed would give two sets of draws.
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
     return njit(**options)(function)
 
 
