@@ -153,7 +153,7 @@ def test_a_label_of_the_users_own_class_is_kept_as_text():
 def test_later_changes_to_cells_and_grids_leave_a_saved_result_alone(tmp_path, monkeypatch):
     result = gp.compare(gp.Strata([1, 0, 2, 0], [2, 0, 5, 1], size=[9, 30, 80, 9]), posterior=False)
     result.save(tmp_path / "result.nc")
-    for rule in ("cells_at_most", "default_grid", "recipe_grid"):
+    for rule in ("find_cells", "default_grid", "recipe_grid"):
         monkeypatch.setattr(gp.Strata, rule, None)
     assert_same_fits(gp.load(tmp_path / "result.nc"), result)
 

@@ -9,6 +9,7 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.samples.attempts import Attempts
 from gmle_ppl.samples.cells import Cells
+from gmle_ppl.samples.sizes import steps_below_largest
 from gmle_ppl.samples.strata import Strata
 
 type BayesSample = Strata | Attempts
@@ -84,7 +85,7 @@ def build_problem(sample: BayesSample, prior: DPPrior) -> Problem:
 
 def _size_terms(cells: Cells, size: FloatArray, prior: DPPrior) -> tuple[IntArray, FloatArray]:
     """Group the cells by size, and factor the prior covariance of the groups' shifts."""
-    depth = (_GROUPS_PER_DOUBLING * np.log2(size.max() / size) + 1e-9).astype(np.int64)
+    depth = steps_below_largest(size, _GROUPS_PER_DOUBLING)
     group = np.unique(depth, return_inverse=True)[1].astype(np.int64)
     log_size = np.bincount(group, cells.counts * np.log(size)) / np.bincount(group, cells.counts)
     log_size -= log_size.mean()

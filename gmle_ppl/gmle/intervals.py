@@ -172,9 +172,7 @@ class ParameterSpace:
 
         def grid_above_floor(cells: Cells) -> Grid:
             grid = self.sample.default_grid(cells, points)
-            if min_rate == 0:
-                return grid
-            return Grid.product({**grid.axes, "rate": np.unique(grid.axes["rate"].clip(min_rate))})
+            return grid if min_rate == 0 else grid.with_rate_floor(min_rate)
 
         try:
             return build_bands(self.sample, grid_above_floor)

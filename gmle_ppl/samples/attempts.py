@@ -76,9 +76,9 @@ class Attempts(ProportionSample):
         self.trials = read_only((~silent).astype(np.int64))
         self.successes = read_only((self.outcomes == 1).astype(np.int64))
 
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
+    def find_cells(self) -> tuple[Cells, IntArray]:
         columns = {"invited": self.attempts, "trials": self.trials, "successes": self.successes}
-        return collapse_units(columns, limit)
+        return collapse_units(columns)
 
     def default_grid(self, cells: Cells, points: int) -> Grid:
         return self._reachable(super().default_grid(cells, points), LOWEST_TRUNCATED_RATE)
@@ -87,9 +87,7 @@ class Attempts(ProportionSample):
         return self._reachable(super().recipe_grid(cells, points), 1 / (points - 1))
 
     def _reachable(self, grid: Grid, lowest: float) -> Grid:
-        if not self.truncated:
-            return grid
-        return Grid.product({**grid.axes, "rate": np.unique(grid.axes["rate"].clip(lowest))})
+        return grid.with_rate_floor(lowest) if self.truncated else grid
 
     def inclusion(self, atoms: Atoms) -> FloatArray | None:
         if not self.truncated:
@@ -121,7 +119,7 @@ class Attempts(ProportionSample):
             if outcome.max() > 1 or calls.min() < 1 or calls.max() > self.max_attempts:
                 raise ValueError(f"cells holds an impossible (outcome, attempts) pair in {group}")
             columns = {"invited": calls, "trials": np.ones(calls.size), "successes": outcome}
-            response, answer = self.log_factors(collapse_units(columns, calls.size)[0], grid)
+            response, answer = self.log_factors(collapse_units(columns)[0], grid)
             probabilities.append((np.exp(response).T @ np.exp(answer)).ravel())
             counts.append(
                 sum(np.sum((self.outcomes == z) & (self.attempts == k)) for z, k in group)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import Atoms, FloatArray, IntArray
-from gmle_ppl.samples.cells import MAX_CELLS, Cells
+from gmle_ppl.samples.cells import Cells
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition
 
@@ -44,8 +44,8 @@ class Sample(ABC):
     size: FloatArray | None = None
 
     @abstractmethod
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
-        """Return the cells, pooled if there are more than `limit`, and the cell of each unit."""
+    def find_cells(self) -> tuple[Cells, IntArray]:
+        """Return the cells, pooled if there are very many, and the cell of each unit."""
 
     @property
     @abstractmethod
@@ -95,7 +95,7 @@ class Sample(ABC):
 
     @cached_property
     def _collapsed(self) -> tuple[Cells, IntArray]:
-        return self.cells_at_most(MAX_CELLS)
+        return self.find_cells()
 
     @property
     def cells(self) -> Cells:

@@ -44,9 +44,9 @@ class BinomialCounts(Sample):
         if not self.trials.any():
             raise ValueError("there are no observations: trials is 0 in every unit")
 
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
+    def find_cells(self) -> tuple[Cells, IntArray]:
         columns = {"trials": self.trials, "successes": self.successes}
-        return collapse_units(columns, limit, neighbourhoods=binomial_neighbourhoods)
+        return collapse_units(columns, neighbourhoods=binomial_neighbourhoods)
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:

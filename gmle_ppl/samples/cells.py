@@ -93,7 +93,6 @@ def _compact(index: IntArray, groups: int) -> IntArray:
 
 def collapse_units(
     columns: Mapping[str, NDArray[Any]],
-    limit: int,
     *,
     keys: Sequence[NDArray[Any]] | None = None,
     size: FloatArray | None = None,
@@ -103,16 +102,16 @@ def collapse_units(
     """Return the cells of some units, and the cell of each unit.
 
     Units share a cell when their `keys` (by default, all columns) and band agree. If that leaves
-    over `limit`, cells merge by the keys that ``neighbourhoods(columns, resolution)`` gives.
+    over `MAX_CELLS`, cells merge by the keys that ``neighbourhoods(columns, resolution)`` gives.
     """
     keys = list(columns.values()) if keys is None else list(keys)
     index = group_index(keys if band is None else [band, *keys])
     cells = _average(columns, index, None, size, band, 0.0)
-    if len(cells) <= limit or neighbourhoods is None:
+    if len(cells) <= MAX_CELLS or neighbourhoods is None:
         return cells, index
     for resolution in _RESOLUTIONS:
         pools = group_index([cells.band, *neighbourhoods(cells.columns, resolution)])
-        if pools.max() < limit:
+        if pools.max() < MAX_CELLS:
             break
     pooled = _average(cells.columns, pools, cells.counts, cells.share, cells.band, resolution)
     return pooled, pools[index]

@@ -63,8 +63,8 @@ class CustomSample(Sample):
         if self.target not in axes:
             raise ValueError(f"target must be one of {list(axes)}; got {target!r}")
 
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
-        return collapse_units(self.data, limit)
+    def find_cells(self) -> tuple[Cells, IntArray]:
+        return collapse_units(self.data)
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:

@@ -28,5 +28,9 @@ class Grid:
         mesh = np.meshgrid(*axes.values(), indexing="ij")
         return cls(axes, {name: values.ravel() for name, values in zip(axes, mesh, strict=True)})
 
+    def with_rate_floor(self, lowest: float) -> "Grid":
+        """Return the grid with every "rate" below `lowest` raised to it."""
+        return Grid.product({**self.axes, "rate": np.unique(self.axes["rate"].clip(lowest))})
+
     def __len__(self) -> int:
         return next(iter(self.atoms.values())).size

@@ -49,9 +49,9 @@ class NormalMeans(Sample):
             raise ValueError(f"bounds must be (low, high) with low below high; got {bounds}")
         self.bounds = bounds
 
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
+    def find_cells(self) -> tuple[Cells, IntArray]:
         columns = {"errors": self.standard_errors, "values": self.values}
-        return collapse_units(columns, limit, neighbourhoods=_neighbourhoods)
+        return collapse_units(columns, neighbourhoods=_neighbourhoods)
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:

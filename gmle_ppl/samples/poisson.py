@@ -39,9 +39,9 @@ class PoissonCounts(Sample):
         self.events = check.counts(events, "events")
         self.exposure = check.positives(exposure, "exposure")
 
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
+    def find_cells(self) -> tuple[Cells, IntArray]:
         columns: dict[str, NDArray[Any]] = {"exposure": self.exposure, "events": self.events}
-        return collapse_units(columns, limit, neighbourhoods=_neighbourhoods)
+        return collapse_units(columns, neighbourhoods=_neighbourhoods)
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:

@@ -13,6 +13,12 @@ _WIDE_SPREAD = 10
 _CLEAR_TREND = 3.5  # standard errors; two such tests give a false alarm once in 1,000 samples
 
 
+def steps_below_largest(size: FloatArray, steps_per_doubling: int) -> IntArray:
+    """Count the whole steps, on a log scale, from the largest size down to each one."""
+    # The nudge keeps a size at an exact power of 2 on one step, whatever the rounding.
+    return (steps_per_doubling * np.log2(size.max() / size) + 1e-9).astype(np.int64)
+
+
 def bin_sizes(size: FloatArray, population: FloatArray | None) -> tuple[IntArray, IntArray]:
     """Return each stratum's bin, which shares one exposure, and band, which shares one G.
 
@@ -20,8 +26,7 @@ def bin_sizes(size: FloatArray, population: FloatArray | None) -> tuple[IntArray
     factor of 2. The smallest strata share one bin while they hold under 0.1% of the population,
     and one band while they hold under 2%. Without `population`, every stratum counts alike.
     """
-    # The nudge keeps a size at an exact power of 2 in one bin, whatever the rounding.
-    depth = (BINS_PER_DOUBLING * np.log2(size.max() / size) + 1e-9).astype(np.int64)
+    depth = steps_below_largest(size, BINS_PER_DOUBLING)
     share_from = np.cumsum(np.bincount(depth, population)[::-1])[::-1]
     share_from = share_from / share_from[0]
     lowest_band = -(-np.count_nonzero(share_from >= _LOWEST_BAND_SHARE) // BINS_PER_DOUBLING)

@@ -151,7 +151,7 @@ class Strata(ProportionSample):
 
         return read_strata(rows, outcome=outcome, strata=strata, **options)
 
-    def cells_at_most(self, limit: int) -> tuple[Cells, IntArray]:
+    def find_cells(self) -> tuple[Cells, IntArray]:
         columns: dict[str, NDArray[Any]] = {"trials": self.trials, "successes": self.successes}
         if self.invited is not None:
             columns = {"invited": self.invited, **columns}
@@ -160,11 +160,10 @@ class Strata(ProportionSample):
         elif self.invited is not None and self._varies_with_invited:
             size = self.invited.clip(1).astype(float)
         else:
-            return collapse_units(columns, limit, neighbourhoods=_neighbourhoods)
+            return collapse_units(columns, neighbourhoods=_neighbourhoods)
         bins, bands = bin_sizes(size, self.size)
         return collapse_units(
             {"size": (np.bincount(bins, size) / np.bincount(bins).clip(1))[bins], **columns},
-            limit,
             keys=[bins, *columns.values()],
             size=self.size,
             band=bands,
