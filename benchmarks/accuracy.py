@@ -4,10 +4,10 @@ import numpy as np
 import xarray as xr
 
 import gmle_ppl as gp
-from benchmarks.baselines import paper_em
 from benchmarks.designs import far_designs, real_designs
 from benchmarks.reporting import fresh_seed, print_table
 from gmle_ppl.simulation import ESTIMATORS, paper_designs, run_study
+from tests.oracles import paper_em
 
 POINTS = {
     "naive": ESTIMATORS["naive"],

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 import gmle_ppl as gp
-from benchmarks.baselines import cell_likelihood, conic_range
 from benchmarks.designs import (
     confounded_arms,
     far_designs,
@@ -18,6 +17,7 @@ from benchmarks.reporting import fresh_seed, print_table, seconds
 from gmle_ppl.comparison.baselines import Estimate
 from gmle_ppl.gmle.intervals import NoMixtureFitsError, profile_drop
 from gmle_ppl.simulation import Design, paper_designs, run_study
+from tests.oracles import cell_likelihood, conic_range
 
 RUNS = 200
 

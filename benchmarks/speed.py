@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 import gmle_ppl as gp
-from benchmarks.baselines import cell_likelihood, conic_maximum, paper_em, paper_grid
 from benchmarks.designs import survey_of_scale
 from benchmarks.reporting import command_seconds, fresh_seed, peak_megabytes, print_table, seconds
 from gmle_ppl.simulation import paper_designs
 from gmle_ppl.simulation.tables import table_designs
+from tests.oracles import cell_likelihood, conic_maximum, paper_em, paper_grid
 
 MIXSQP = """
 L <- as.matrix(read.table("{0}/L.txt")); w <- scan("{0}/w.txt", quiet = TRUE)

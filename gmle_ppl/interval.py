@@ -24,3 +24,15 @@ def check_level(confidence_level: float) -> None:
         raise ValueError(
             f"confidence_level must lie between 0 and 1, such as 0.95; got {confidence_level!r}"
         )
+
+
+@dataclass(frozen=True)
+class Estimate(Interval):
+    """A point `estimate` with its interval from `low` to `high`."""
+
+    estimate: float
+
+    @classmethod
+    def within(cls, interval: Interval, estimate: float) -> "Estimate":
+        """Pair an interval with its estimate."""
+        return cls(interval.low, interval.high, interval.confidence_level, estimate)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl.reading.column import as_text
-from gmle_ppl.samples.checks import Checker
 from gmle_ppl.samples.strata import Strata
+from gmle_ppl.validation import Checker
 
 
 def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:

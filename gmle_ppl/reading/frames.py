@@ -14,7 +14,7 @@ from gmle_ppl.reading.roles import assign_roles, note_unused
 from gmle_ppl.reading.table import Table
 from gmle_ppl.reading.tally import Tally, blaming_rows, read_amounts
 from gmle_ppl.reading.totals import drop_totals
-from gmle_ppl.samples.checks import Checker
+from gmle_ppl.validation import Checker
 
 
 def spread_over_frame(

@@ -11,8 +11,8 @@ from gmle_ppl._types import IntArray
 from gmle_ppl.reading.keys import label_rows
 from gmle_ppl.reading.numbers import read_numbers
 from gmle_ppl.reading.table import Table
-from gmle_ppl.samples.checks import Checker, UnitError
 from gmle_ppl.samples.strata import Strata
+from gmle_ppl.validation import Checker, UnitError
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.samples.axes import proportion_axis
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, proportion_pools
-from gmle_ppl.samples.checks import Checker, as_column, check_same_order
 from gmle_ppl.samples.densities import log_binomial
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, floor_count, range_partition
 from gmle_ppl.samples.proportions import proportion_parameter
+from gmle_ppl.validation import Checker, as_column, check_same_order
 
 
 class BinomialCounts(Sample):

@@ -11,9 +11,9 @@ from gmle_ppl._types import Atoms, FloatArray, IntArray
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units
-from gmle_ppl.samples.checks import Checker, as_column
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition
+from gmle_ppl.validation import Checker, as_column
 
 
 class CustomSample(Sample):

@@ -12,9 +12,9 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.samples.axes import location_axis
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units, scale_pools
-from gmle_ppl.samples.checks import Checker, as_column, check_same_order
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, range_partition
+from gmle_ppl.validation import Checker, as_column, check_same_order
 
 
 class NormalMeans(Sample):

@@ -12,11 +12,11 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.samples.axes import rate_axis
 from gmle_ppl.samples.base import Parameter, Sample
 from gmle_ppl.samples.cells import Cells, collapse_units, scale_pools
-from gmle_ppl.samples.checks import Checker, as_column, check_same_order
 from gmle_ppl.samples.densities import log_poisson
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, floor_count, range_partition
 from gmle_ppl.samples.proportions import rate_parameter
+from gmle_ppl.validation import Checker, as_column, check_same_order
 
 
 class PoissonCounts(Sample):

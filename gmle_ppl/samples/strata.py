@@ -12,7 +12,6 @@ from gmle_ppl.samples.axes import rate_axis
 from gmle_ppl.samples.base import Parameter
 from gmle_ppl.samples.binomial import binomial_neighbourhoods
 from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, scale_pools
-from gmle_ppl.samples.checks import Checker, as_column, check_same_order, read_only
 from gmle_ppl.samples.densities import log_binomial, log_poisson
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
@@ -20,6 +19,7 @@ from gmle_ppl.samples.proportions import RESPONSE_COVER, ProportionSample, rate_
 from gmle_ppl.samples.recipe import poisson_pair_grid
 from gmle_ppl.samples.sizes import bin_sizes, varies_with_invited
 from gmle_ppl.samples.strata_partition import LARGEST_LISTED, chosen_table, default_table
+from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
 
 class Strata(ProportionSample):

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 import gmle_ppl as gp
-from benchmarks.baselines import cell_likelihood, paper_em
 from gmle_ppl.gmle import anchored, reference
 from gmle_ppl.gmle.canonical import nearest_optimum
 from gmle_ppl.gmle.likelihood import DenseLikelihood
 from gmle_ppl.simulation import Design, paper_designs, run_study
+from tests.oracles import cell_likelihood, paper_em
 
 METHODS = ["anchored", "em", "exact"]
 

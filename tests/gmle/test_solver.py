@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
-from benchmarks.baselines import cell_likelihood, conic_maximum, paper_grid, plain_em
+from tests.oracles import cell_likelihood, conic_maximum, paper_grid, plain_em
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gmle_ppl as gp
-from benchmarks.baselines import cell_likelihood
+from tests.oracles import cell_likelihood
 
 
 def test_theorem_1_error_shrinks_in_model_ii():

@@ -1,0 +1,88 @@
+"""What is to be estimated: a weighted mean of some function of the units' parameters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gmle_ppl._types import Eta, FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The mean of `eta` over some units, in each of their domains.
+
+    Attributes
+    ----------
+    weights
+        One a unit, on any scale.
+    at_hand
+        True for the units in the data. False for the mean under G, over units yet to be drawn.
+    eta
+        A function of the parameters. None is the model's own target, such as p.
+    odds_ratio
+        The least and the greatest odds of success among a stratum's unobserved people, over the
+        odds among its observed ones.
+    domains
+        Each unit's domain, numbered from 0 with none skipped. None makes one domain of all units.
+    """
+
+    weights: FloatArray
+    at_hand: bool = True
+    eta: Eta | None = None
+    odds_ratio: tuple[float, float] = (1.0, 1.0)
+    domains: IntArray | None = None
+
+    def replace(self, **changes: Any) -> Self:
+        """Return the target with other attributes."""
+        return replace(self, **changes)
+
+    @property
+    def central_odds_ratio(self) -> float:
+        """The odds ratio of the point estimate: the allowed value nearest to 1."""
+        return float(np.clip(1.0, *self.odds_ratio))
+
+    @cached_property
+    def shares(self) -> FloatArray:
+        """Each unit's share of its domain's weight. In a domain of no weight all count alike."""
+        weights = self.weights / (self.weights.max() or 1)
+        if self.domains is None:
+            return weights / weights.sum()
+        weights = np.where(self.total(weights)[self.domains] > 0, weights, 1)
+        return weights / self.total(weights)[self.domains]
+
+    def total(self, values: FloatArray) -> FloatArray:
+        """Sum one value a unit within each domain."""
+        return (
+            np.array([values.sum()]) if self.domains is None else np.bincount(self.domains, values)
+        )
+
+    def average(self, values: FloatArray) -> FloatArray:
+        """Return each domain's weighted mean of one value a unit."""
+        return self.total(self.shares * values)
+
+
+def checked_odds_ratio(odds_ratio: Any) -> tuple[float, float]:
+    """Return a number, or a pair from low to high, as a pair."""
+    try:
+        low, high = np.broadcast_to(np.asarray(odds_ratio, dtype=float), 2).tolist()
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not 0 <= low <= high:
+        raise ValueError(
+            "odds_ratio must be a number from 0, or a pair (low, high) such as (0.5, 2); "
+            f"got {odds_ratio!r}"
+        )
+    return low, high
+
+
+def with_unobserved(p: FloatArray, observed_share: FloatArray, odds_ratio: float) -> FloatArray:
+    """Return a stratum's proportion if its observed people have `p`, and the rest other odds."""
+    if odds_ratio == 1:
+        return p
+    if odds_ratio in (0, np.inf):
+        unobserved: Any = float(odds_ratio > 0)
+    else:
+        unobserved = odds_ratio * p / (1 + (odds_ratio - 1) * p)
+    return observed_share * p + (1 - observed_share) * unobserved
