@@ -5,7 +5,8 @@ MAX_COUNT = 10**9
 MAX_ATOMS = 1_000_000
 MAX_MATRIX_ENTRIES = 200_000_000
 MAX_RUNS = 10_000_000
-MAX_DOMAINS = 2_000
+MAX_DOMAINS = 100_000
+MAX_COEFFICIENTS = 3_000
 
 
 def refuse_above(amount: float, limit: int, what: str) -> None:

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.limits import MAX_COUNT, MAX_STRATA, refuse_above
 
+MISSING_LEVEL = "(missing)"
+"""The level of a key whose value is missing."""
+
 
 class UnitError(ValueError):
     """Bad data in one unit. `position` counts from 0, so that a reader can name the row."""

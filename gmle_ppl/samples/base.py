@@ -1,18 +1,21 @@
 """What the estimators need from a sampling model."""
 
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import Atoms, FloatArray, IntArray
 from gmle_ppl.samples.cells import Cells
+from gmle_ppl.samples.design import Design
 from gmle_ppl.samples.grid import Grid
 from gmle_ppl.samples.partition import Partition
+from gmle_ppl.samples.specification import Specification
+from gmle_ppl.target import Target
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,22 @@ class Parameter:
     spread: float
 
 
-class Sample(ABC):
-    """Checked data from one sampling model. A new model subclasses this in one file."""
+class _FrozenOnceMade(ABCMeta):
+    def __call__(cls, *args: Any, **options: Any) -> Any:
+        sample = super().__call__(*args, **options)
+        vars(sample)["_given"] = tuple(
+            name
+            for name in vars(sample)
+            if not isinstance(getattr(cls, name, None), cached_property)
+        )
+        return sample
+
+
+class Sample(metaclass=_FrozenOnceMade):
+    """Checked data from one sampling model. A new model subclasses this in one file.
+
+    It cannot be changed once its constructor has returned.
+    """
 
     model: str
     """The model in words."""
@@ -42,6 +59,51 @@ class Sample(ABC):
     notes: tuple[str, ...] = ()
     labels: NDArray[Any] | None = None
     size: FloatArray | None = None
+    spec = Specification()
+    _given: tuple[str, ...]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_given" in vars(self):
+            raise AttributeError(f"a sample is frozen: make a new one with another {name}")
+        super().__setattr__(name, value)
+
+    def _with(self, **changes: Any) -> Self:
+        """Return a copy with other attributes, which are not checked, and nothing cached."""
+        sample = object.__new__(type(self))
+        given = {name: getattr(self, name) for name in self._given} | changes
+        vars(sample).update(given, _given=tuple(given))
+        return sample
+
+    def specify(self, **choices: Any) -> Self:
+        """Return the same data under other choices of `Specification`. None changes nothing."""
+        spec = replace(self.spec, **{name: v for name, v in choices.items() if v is not None})
+        if spec == self.spec:
+            return self
+        self.check_specification(spec)
+        return self._with(spec=spec)
+
+    def check_specification(self, spec: Specification) -> None:
+        """Raise ``ValueError`` for a choice that this model cannot honour."""
+        if spec.target not in (None, "mixture") or spec.covariates or spec.odds_ratio != (1, 1):
+            raise ValueError(f"target, covariates and odds_ratio need Strata, not {self.model}")
+        self._check_floor(spec)
+
+    def _check_floor(self, spec: Specification) -> None:
+        if spec.min_rate or spec.min_relative_rate:
+            if "rate" not in self.parameters:
+                raise ValueError(f"min_rate needs a model with a rate, not {self.model}")
+            if spec.min_rate > (highest := self.parameters["rate"].bounds[1]):
+                raise ValueError(f"min_rate must be from 0 to {highest}; got {spec.min_rate!r}")
+
+    @cached_property
+    def aim(self) -> Target:
+        """The target that `spec` asks for."""
+        return Target(np.ones(len(self)), at_hand=False)
+
+    @cached_property
+    def design(self) -> Design:
+        """The terms that `spec` asks for."""
+        return Design()
 
     @abstractmethod
     def find_cells(self) -> tuple[Cells, IntArray]:
@@ -62,7 +124,11 @@ class Sample(ABC):
 
     @abstractmethod
     def partition(self, cells: Cells, grid: Grid, chosen: Any) -> Partition:
-        """Return goodness-of-fit cells for one band: by the model's rule, or those `chosen`."""
+        """Return goodness-of-fit cells: by the model's rule, or those `chosen`."""
+
+    def parameters_for(self, cells: Cells) -> Mapping[str, Parameter]:
+        """Return the parameters, centred on what the shifts of `cells` leave unexplained."""
+        return self.parameters
 
     def default_grid(self, cells: Cells, points: int) -> Grid:
         """Return the grid for the anchored and exact fits and for intervals."""
@@ -85,9 +151,9 @@ class Sample(ABC):
                 raise ValueError(f"grid axis {name!r} needs finite values from {low} to {high}")
         return Grid.product(nodes)
 
-    def for_intervals(self) -> "Sample":
-        """Return the sample whose likelihood the intervals use."""
-        return self
+    def cell_values(self, cells: Cells, name: str, nodes: FloatArray) -> FloatArray:
+        """Return a parameter's value at some of G's nodes: cells by nodes, if cells differ."""
+        return nodes
 
     def inclusion(self, atoms: Atoms) -> FloatArray | None:
         """Return the chance that a unit at each atom is in the data, or None if all are."""
@@ -106,10 +172,6 @@ class Sample(ABC):
     def cell_index(self) -> IntArray:
         """The cell of each unit, in input order."""
         return self._collapsed[1]
-
-    def units_in(self, cells: Cells) -> NDArray[np.bool_]:
-        """Mark the units that belong to the band of `cells`."""
-        return (self.cells.band == cells.band[0])[self.cell_index]
 
     def __len__(self) -> int:
         return self.cell_index.size

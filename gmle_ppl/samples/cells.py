@@ -1,8 +1,7 @@
 """Distinct observations with counts: the form in which every estimator sees the data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,10 +30,8 @@ class Cells:
         The observed values, one entry a cell.
     counts
         How many units each cell holds.
-    share
-        The share of the target population in each cell.
-    band
-        The size band of each cell, ascending. Each band has its own mixing distribution.
+    first
+        The position of one unit in each cell. All its units have the same terms.
     resolution
         0 if the cells are exact. Otherwise neighbours this many sampling standard deviations
         apart may share a cell, which holds their mean, so that columns can be fractional.
@@ -42,8 +39,7 @@ class Cells:
 
     columns: Mapping[str, FloatArray]
     counts: FloatArray
-    share: FloatArray
-    band: IntArray
+    first: IntArray
     resolution: float = 0.0
 
     def __getitem__(self, name: str) -> FloatArray:
@@ -58,12 +54,11 @@ class Cells:
     def select(self, rows: slice | NDArray[Any]) -> "Cells":
         """Return some of the cells."""
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Cells(columns, self.counts[rows], self.share[rows], self.band[rows], self.resolution)
+        return Cells(columns, self.counts[rows], self.first[rows], self.resolution)
 
-    def by_band(self) -> list["Cells"]:
-        """Split the cells into their size bands, in order."""
-        edges = [0, *(np.flatnonzero(np.diff(self.band)) + 1), len(self)]
-        return [self.select(slice(start, stop)) for start, stop in pairwise(edges)]
+    def with_columns(self, **columns: FloatArray) -> "Cells":
+        """Return the cells with more columns."""
+        return replace(self, columns={**self.columns, **columns})
 
 
 def group_index(keys: Sequence[NDArray[Any]]) -> IntArray:
@@ -95,46 +90,38 @@ def collapse_units(
     columns: Mapping[str, NDArray[Any]],
     *,
     keys: Sequence[NDArray[Any]] | None = None,
-    size: FloatArray | None = None,
-    band: IntArray | None = None,
+    pattern: IntArray | None = None,
     neighbourhoods: Neighbourhoods | None = None,
 ) -> tuple[Cells, IntArray]:
     """Return the cells of some units, and the cell of each unit.
 
-    Units share a cell when their `keys` (by default, all columns) and band agree. If that leaves
-    over `MAX_CELLS`, cells merge by the keys that ``neighbourhoods(columns, resolution)`` gives.
+    Units share a cell when their `keys` (by default, all columns) and `pattern` agree. If that
+    leaves over `MAX_CELLS` a pattern, cells merge by ``neighbourhoods(columns, resolution)``.
     """
     keys = list(columns.values()) if keys is None else list(keys)
-    index = group_index(keys if band is None else [band, *keys])
-    cells = _average(columns, index, None, size, band, 0.0)
-    if len(cells) <= MAX_CELLS or neighbourhoods is None:
+    index = group_index(keys if pattern is None else [pattern, *keys])
+    cells = merge_cells(Cells(columns, np.ones(index.size), np.arange(index.size)), index)
+    most = MAX_CELLS * (1 if pattern is None else pattern.max() + 1)
+    if len(cells) <= most or neighbourhoods is None:
         return cells, index
+    apart = [] if pattern is None else [pattern[cells.first]]
     for resolution in _RESOLUTIONS:
-        pools = group_index([cells.band, *neighbourhoods(cells.columns, resolution)])
-        if pools.max() < MAX_CELLS:
+        pools = group_index([*apart, *neighbourhoods(cells.columns, resolution)])
+        if pools.max() < most:
             break
-    pooled = _average(cells.columns, pools, cells.counts, cells.share, cells.band, resolution)
-    return pooled, pools[index]
+    return replace(merge_cells(cells, pools), resolution=float(resolution)), pools[index]
 
 
-def _average(
-    columns: Mapping[str, NDArray[Any]],
-    index: IntArray,
-    weights: FloatArray | None,
-    size: FloatArray | None,
-    band: IntArray | None,
-    resolution: float,
-) -> Cells:
-    counts = np.bincount(index, weights).astype(np.float64)
+def merge_cells(cells: Cells, index: IntArray) -> Cells:
+    """Replace the cells that share a number in `index` by their mean."""
+    counts = np.bincount(index, cells.counts)
     means = {
-        name: np.bincount(index, column if weights is None else column * weights) / counts
-        for name, column in columns.items()
+        name: np.bincount(index, column * cells.counts) / counts
+        for name, column in cells.columns.items()
     }
-    population = counts if size is None else np.bincount(index, size)
-    cell_band = np.zeros(counts.size, dtype=np.int64)
-    if band is not None:
-        cell_band[index] = band
-    return Cells(means, counts, population / population.sum(), cell_band, float(resolution))
+    first = np.empty(counts.size, dtype=np.int64)
+    first[index[::-1]] = cells.first[::-1]
+    return Cells(means, counts, first, cells.resolution)
 
 
 def count_pools(count: FloatArray, resolution: float) -> IntArray:

@@ -1,4 +1,7 @@
-"""Log probabilities, observations by nodes. Counts may be fractional, as in pooled cells."""
+"""Log probabilities, observations by nodes. Counts may be fractional, as in pooled cells.
+
+A parameter holds one value a node, or is observations by nodes itself.
+"""
 
 import numpy as np
 from scipy.special import gammaln
@@ -17,7 +20,7 @@ def _log(values: FloatArray) -> FloatArray:
 
 def log_sequence(successes: FloatArray, trials: FloatArray, p: FloatArray) -> FloatArray:
     """Log probability of one particular order of successes and failures."""
-    return np.outer(successes, _log(p)) + np.outer(trials - successes, _log(1 - p))
+    return successes[:, None] * _log(p) + (trials - successes)[:, None] * _log(1 - p)
 
 
 def log_binomial(successes: FloatArray, trials: FloatArray, p: FloatArray) -> FloatArray:
@@ -29,4 +32,4 @@ def log_binomial(successes: FloatArray, trials: FloatArray, p: FloatArray) -> Fl
 def log_poisson(events: FloatArray, exposure: FloatArray, rate: FloatArray) -> FloatArray:
     """Poisson log probability when the mean is exposure times rate."""
     constant = events * np.log(exposure) - gammaln(events + 1)
-    return constant[:, None] + np.outer(events, _log(rate)) - np.outer(exposure, rate)
+    return constant[:, None] + events[:, None] * _log(rate) - exposure[:, None] * rate

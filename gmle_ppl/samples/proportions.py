@@ -17,6 +17,35 @@ RESPONSE_COVER = 0.4
 """A stratum with many observations shows its p, so its response rate needs only a rough grid."""
 
 
+def responses(cells: Cells) -> FloatArray:
+    """K as evidence on the rate. It differs from "trials" only under a survey design."""
+    return cells.columns.get("responses", cells["trials"])
+
+
+def exposure(cells: Cells) -> FloatArray:
+    """What K is out of: kappa, the size that multiplies a Poisson rate, or else 1."""
+    name = "invited" if "invited" in cells else "exposure"
+    return cells[name] if name in cells else np.ones(len(cells))
+
+
+def shifted_chance(chance: FloatArray, shift: FloatArray) -> FloatArray:
+    """Add `shift` to the logit. A chance of 0 or 1 stays as it is."""
+    scaled = chance * np.exp(shift)
+    return scaled / (1 - chance + scaled)
+
+
+def _unshifted(cells: Cells, name: str) -> tuple[FloatArray, FloatArray]:
+    """The counts behind "rate" or "p", as they would be without the cells' shifts."""
+    part, whole = (
+        (cells["successes"], cells["trials"])
+        if name == "p"
+        else (responses(cells), cells["invited"])
+    )
+    if f"{name}_shift" in cells:
+        part = whole * shifted_chance(part / np.maximum(whole, 1e-300), -cells[f"{name}_shift"])
+    return part, whole
+
+
 def proportion_parameter(
     successes: FloatArray, trials: FloatArray, counts: FloatArray, spread: float
 ) -> Parameter:
@@ -52,31 +81,31 @@ class ProportionSample(Sample):
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
-        cells = self.cells
+        return self.parameters_for(self.cells)
+
+    def parameters_for(self, cells: Cells) -> Mapping[str, Parameter]:
         return {
             "rate": self._response_parameter(cells),
-            "p": proportion_parameter(cells["successes"], cells["trials"], cells.counts, 0.7),
+            "p": proportion_parameter(*_unshifted(cells, "p"), cells.counts, 0.7),
         }
 
     def _response_parameter(self, cells: Cells) -> Parameter:
-        return proportion_parameter(cells["trials"], cells["invited"], cells.counts, 0.9)
+        return proportion_parameter(*_unshifted(cells, "rate"), cells.counts, 0.9)
 
     def _response_axis(self, cells: Cells, centre: float, points: int) -> FloatArray:
-        return proportion_axis(cells["trials"], cells["invited"], centre, points, RESPONSE_COVER)
+        return proportion_axis(*_unshifted(cells, "rate"), centre, points, RESPONSE_COVER)
 
     def axes(self, cells: Cells, points: int) -> dict[str, FloatArray]:
-        rate, p = self.parameters.values()
+        rate, p = self.parameters_for(cells).values()
         return {
             "rate": self._response_axis(cells, rate.centre, points),
-            "p": proportion_axis(
-                cells["successes"], cells["trials"], p.centre, points, units=len(self)
-            ),
+            "p": proportion_axis(*_unshifted(cells, "p"), p.centre, points, units=len(self)),
         }
 
     def recipe_grid(self, cells: Cells, points: int) -> Grid:
         return Grid.product(
             {
-                "rate": unit_axis(cells["trials"], cells["invited"], points),
+                "rate": unit_axis(responses(cells), cells["invited"], points),
                 "p": unit_axis(cells["successes"], cells["trials"], points),
             }
         )
@@ -89,4 +118,4 @@ class ProportionSample(Sample):
     @property
     def empty_population_share(self) -> float:
         """The share of the target population in units with no observation."""
-        return float(np.average(self.trials == 0, weights=self.size))
+        return float(np.average(self.trials == 0, weights=self.aim.weights))

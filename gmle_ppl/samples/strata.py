@@ -1,28 +1,30 @@
 """Strata with random sample sizes: the paper's Models (i) and (ii)."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
-from gmle_ppl.samples.axes import rate_axis
-from gmle_ppl.samples.base import Parameter
-from gmle_ppl.samples.binomial import binomial_neighbourhoods
-from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, scale_pools
-from gmle_ppl.samples.densities import log_binomial, log_poisson
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
-from gmle_ppl.samples.proportions import RESPONSE_COVER, ProportionSample, rate_parameter
-from gmle_ppl.samples.recipe import poisson_pair_grid
-from gmle_ppl.samples.sizes import bin_sizes, varies_with_invited
-from gmle_ppl.samples.strata_partition import LARGEST_LISTED, chosen_table, default_table
+from gmle_ppl.samples.cells import Cells, collapse_units, group_index
+from gmle_ppl.samples.design import Design
+from gmle_ppl.samples.keys import find_key
+from gmle_ppl.samples.specification import Specification
+from gmle_ppl.samples.strata_model import StrataModel, count_neighbourhoods
+from gmle_ppl.samples.survey import Survey
+from gmle_ppl.samples.terms import Predictors, build_design
+from gmle_ppl.target import Target
 from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
+_COLUMNS = ("successes", "trials", "invited", "size", "labels")
+# Sums and squares of sizes beyond this would overflow.
+_EXTREME_SIZE = 1e100
 
-class Strata(ProportionSample):
+
+class Strata(StrataModel):
     """Counts from fine strata, some of which may be empty.
 
     Parameters
@@ -31,7 +33,6 @@ class Strata(ProportionSample):
         X and K for each stratum: X ~ Binomial(K, p).
     invited
         kappa, for each stratum or for all. It selects Model (i), K ~ Binomial(kappa, rate).
-        If kappa is widely spread, or G clearly varies with it, each band of kappa has its own G.
         Without it the model is (ii), K ~ Poisson(rate).
     size
         Population sizes N. The target becomes sum(N p) / sum(N), and in Model (ii)
@@ -39,9 +40,17 @@ class Strata(ProportionSample):
     labels
         A name for each stratum, used in errors and output.
     keys
-        Columns that describe the strata, for ``compare(by=...)``.
-    name, notes
-        Where the data came from, and remarks to print with every result.
+        Columns that describe the strata: the covariates, and what ``compare(by=...)`` may name.
+    covariates
+        The keys to use as covariates by default, if not all of them.
+    predictors
+        The keys that measure something, and so get a slope and not an effect for each value.
+    survey
+        The people behind the counts, if they have weights or clusters. `read_strata` makes it.
+    from_people
+        Whether the counts were made from one row a person.
+    name, outcome, notes
+        Where the data came from, what a success is, and remarks to print with every result.
 
     Examples
     --------
@@ -58,17 +67,27 @@ class Strata(ProportionSample):
         labels: ArrayLike | None = None,
         *,
         keys: Mapping[str, ArrayLike] | None = None,
+        covariates: Sequence[str] | None = None,
+        predictors: Sequence[str] = (),
+        survey: Survey | None = None,
+        from_people: bool = False,
         name: str = "",
+        outcome: str = "",
         notes: Sequence[str] = (),
     ) -> None:
         length = as_column(successes, "successes").size
+        columns = {} if keys is None else dict(keys.items())
         check_same_order(
-            successes=successes, trials=trials, invited=invited, size=size, labels=labels
-        )
-        columns = () if keys is None else keys.items()
+            successes=successes, trials=trials, invited=invited, size=size, labels=labels,
+            **{f"keys[{key!r}]": values for key, values in columns.items()},
+        )  # fmt: skip
         self.labels = None if labels is None else _names(labels, "labels", length)
-        self.keys = {key: _names(values, key, length) for key, values in columns}
-        self.name = name
+        self.keys = {key: _names(values, key, length) for key, values in columns.items()}
+        usual = self.keys if covariates is None else covariates
+        self.covariates = tuple(find_key(self.keys, key, "covariates") for key in usual)
+        self.predictors = tuple(find_key(self.keys, key, "predictors") for key in predictors)
+        self.survey, self.from_people = survey, from_people
+        self.name, self.outcome = name, outcome
         self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
         check = Checker(length, "stratum", self.labels)
         self.successes = check.counts(successes, "successes")
@@ -81,16 +100,11 @@ class Strata(ProportionSample):
         if self.size is not None:
             check.refuse(self.size < 0, "size is negative ({:g})", self.size)
             self._leave_out(self.size == 0)
+            if not 1 / _EXTREME_SIZE < self.size.max() < _EXTREME_SIZE:
+                self.size = read_only(self.size / self.size.max())
         self.model = "Model (ii), post-stratified" if invited is None else "Model (i), non-response"
         if not self.trials.any():
             raise ValueError("there are no observations: trials is 0 in every stratum")
-        self._varies_with_invited = (
-            self.invited is not None
-            and self.size is None
-            and varies_with_invited(self.successes, self.trials, self.invited)
-        )
-        if self._varies_with_invited:
-            self.model += ", G varying with kappa"
 
     def _leave_out(self, unpopulated: NDArray[np.bool_]) -> None:
         if not unpopulated.any():
@@ -106,21 +120,33 @@ class Strata(ProportionSample):
         vars(self).update(self._columns(~unpopulated))
 
     def _columns(self, rows: slice | NDArray[Any]) -> dict[str, Any]:
-        names = ("successes", "trials", "invited", "size", "labels")
-        columns = {name: getattr(self, name) for name in names}
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        survey = self.survey
+        if survey is not None:
+            # The last place is for people who are already outside these strata.
+            places = np.full(len(self) + 1, -1)
+            kept = np.arange(len(self))[rows]
+            places[kept] = np.arange(kept.size)
+            survey = replace(survey, stratum=places[survey.stratum])
         return {
             **{name: None if a is None else read_only(a[rows]) for name, a in columns.items()},
             "keys": {name: read_only(values[rows]) for name, values in self.keys.items()},
+            "survey": survey,
         }
+
+    def replace(self, **changes: Any) -> "Strata":
+        """Return strata made with some other arguments, under the same specification."""
+        arguments = {name: getattr(self, name) for name in self._given}
+        del arguments["model"]
+        spec = arguments.pop("spec", self.spec)
+        return Strata(**arguments | changes)._with(spec=spec)
 
     def __len__(self) -> int:
         return self.trials.size
 
     def select(self, rows: slice | NDArray[Any], *, name: str | None = None) -> "Strata":
         """Return the strata picked by a mask, a slice or positions."""
-        return Strata(
-            **self._columns(rows), name=self.name if name is None else name, notes=self.notes
-        )
+        return self.replace(**self._columns(rows), name=self.name if name is None else name)
 
     def thin(self, rate: float, *, rng: Seed = None) -> "Strata":
         """Keep each observation with probability `rate`, as in the paper's section 6.
@@ -128,14 +154,13 @@ class Strata(ProportionSample):
         `invited` and `size` stay as they are, so thinning acts as further non-response.
         """
         check_thinning_rate(rate)
+        if self.survey is not None:
+            raise ValueError("thinning needs strata without survey weights or clusters")
         generator = np.random.default_rng(rng)
         successes = generator.binomial(self.successes, rate)
         trials = successes + generator.binomial(self.trials - self.successes, rate)
-        return Strata(
-            **{**self._columns(slice(None)), "successes": successes, "trials": trials},
-            name=self.name,
-            notes=(*self.notes, f"Thinned: each observation was kept with probability {rate:g}."),
-        )
+        note = f"Thinned: each observation was kept with probability {rate:g}."
+        return self.replace(successes=successes, trials=trials, notes=(*self.notes, note))
 
     @classmethod
     def from_respondents(
@@ -151,84 +176,65 @@ class Strata(ProportionSample):
 
         return read_strata(rows, outcome=outcome, strata=strata, **options)
 
-    def find_cells(self) -> tuple[Cells, IntArray]:
-        columns: dict[str, NDArray[Any]] = {"trials": self.trials, "successes": self.successes}
-        if self.invited is not None:
-            columns = {"invited": self.invited, **columns}
-        if self.size is not None:
-            size = self.size
-        elif self.invited is not None and self._varies_with_invited:
-            size = self.invited.clip(1).astype(float)
-        else:
-            return collapse_units(columns, neighbourhoods=_neighbourhoods)
-        bins, bands = bin_sizes(size, self.size)
-        return collapse_units(
-            {"size": (np.bincount(bins, size) / np.bincount(bins).clip(1))[bins], **columns},
-            keys=[bins, *columns.values()],
-            size=self.size,
-            band=bands,
-            neighbourhoods=_neighbourhoods,
+    def check_specification(self, spec: Specification) -> None:
+        if spec.target == "population" and self.size is None and self.invited is None:
+            raise ValueError('target="population" needs each stratum\'s size')
+        self._check_floor(spec)
+
+    @property
+    def target_name(self) -> str:
+        """The target in force: "population", "strata" or "mixture"."""
+
+        return self.spec.target or ("strata" if self.size is None else "population")
+
+    @cached_property
+    def aim(self) -> Target:
+        weights: Any = None if self.target_name == "strata" else self.size
+        if weights is None and self.target_name == "population":
+            weights = self.invited
+        return Target(
+            np.ones(len(self)) if weights is None else np.asarray(weights, dtype=float),
+            at_hand=self.target_name != "mixture",
+            odds_ratio=self.spec.odds_ratio,
         )
 
-    def _response_parameter(self, cells: Cells) -> Parameter:
+    @cached_property
+    def design(self) -> Design:
+        covariates = self.covariates if self.spec.covariates is None else self.spec.covariates
+        by = () if self.spec.covariates == () else self.spec.by
+        source = Predictors(self.keys, self.predictors, self.size, self.invited)
+        return build_design(source, covariates, by)
+
+    @cached_property
+    def observed_share(self) -> FloatArray:
+        """The share of each stratum's people who were observed: of kappa, or of a head count."""
         if self.invited is not None:
-            return super()._response_parameter(cells)
-        return rate_parameter(cells["trials"], _exposure(cells), cells.counts, 0.6)
+            return self.trials / self.invited.clip(1)
+        if self.size is not None and np.all(self.trials <= self.size):
+            return self.trials / self.size
+        return np.zeros(len(self))
 
-    def _response_axis(self, cells: Cells, centre: float, points: int) -> FloatArray:
+    @cached_property
+    def outcome_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """X and K as evidence on p. Under a survey design they are effective, so fractional."""
+        return self.successes, self.trials
+
+    def find_cells(self) -> tuple[Cells, IntArray]:
+        successes, trials = self.outcome_counts
+        columns: dict[str, NDArray[Any]] = {"trials": trials, "successes": successes}
+        if self.survey is not None:
+            columns = {"responses": self.trials, **columns}
         if self.invited is not None:
-            return super()._response_axis(cells, centre, points)
-        return rate_axis(cells["trials"], _exposure(cells), centre, points, RESPONSE_COVER)
-
-    def recipe_grid(self, cells: Cells, points: int) -> Grid:
-        if self.invited is not None:
-            return super().recipe_grid(cells, points)
-        grid = poisson_pair_grid(cells, _exposure(cells), points)
-        return self.default_grid(cells, points) if grid is None else grid
-
-    def for_intervals(self) -> "Strata":
-        if self.invited is not None or self.trials.max() > 1:
-            return self
-        return _FirstObservations(**self._columns(slice(None)))
-
-    def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
-        successes, trials, axes = cells["successes"], cells["trials"], grid.axes
-        if "success_rate" in axes:
-            return [
-                log_poisson(successes, _exposure(cells), axes["success_rate"]),
-                log_poisson(trials - successes, _exposure(cells), axes["failure_rate"]),
-            ]
-        if self.invited is None:
-            response = log_poisson(trials, _exposure(cells), axes["rate"])
-        else:
-            response = log_binomial(trials, cells["invited"], axes["rate"])
-        return [response, log_binomial(successes, trials, axes["p"])]
-
-    def partition(self, cells: Cells, grid: Grid, chosen: Any) -> Partition:
-        """Return one table for Model (ii), and one for each kappa for Model (i)."""
-        rate, p = grid.axes.values()
-        outcomes = None if chosen is None else checked_outcomes(chosen, "(X, K)")
-        least = least_count(len(self))
-        units = np.flatnonzero(self.units_in(cells))
-        if self.invited is None:
-            groups = [(units, np.inf, partial(_poisson_response, cells, rate))]
-        else:
-            units = units[np.argsort(self.invited[units])]
-            kappas, starts = np.unique(self.invited[units], return_index=True)
-            groups = [
-                (group, kappa, partial(_binomial_response, kappa, rate))
-                for kappa, group in zip(kappas, np.split(units, starts[1:]), strict=True)
-            ]
-        tables = []
-        for group, kappa, response in groups:
-            x, k = self.successes[group], self.trials[group]
-            if outcomes is not None:
-                tables.append(chosen_table(x, k, kappa, response, p, outcomes))
-            elif group.size >= 2 * least:
-                top = int(min(k.max() if np.isinf(kappa) else kappa, LARGEST_LISTED))
-                tables.append(default_table(x, k, top, response, p, least))
-        whole = Partition.with_rest(np.ones(len(grid)), [units.size], units.size)
-        return Partition.stack(tables or [whole])
+            columns = {"invited": self.invited, **columns}
+        keys, codings = list(columns.values()), self.design.codings
+        if self.invited is None and self.size is not None:
+            columns["exposure"] = self.size
+        return collapse_units(
+            columns,
+            keys=keys,
+            pattern=group_index(codings) if codings else None,
+            neighbourhoods=count_neighbourhoods,
+        )
 
     def __repr__(self) -> str:
         source = f"{self.name}; " if self.name else ""
@@ -238,49 +244,10 @@ class Strata(ProportionSample):
         )
 
 
-class _FirstObservations(Strata):
-    """Model (ii) with K = 1 read as "at least 1".
-
-    When no K exceeds 1, nothing shows how p varies with response. The full Poisson likelihood would
-    still infer from the lack of larger K that all rates are equal, and give too narrow an interval.
-    """
-
-    def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
-        response, outcome = super().log_factors(cells, grid)
-        seen = cells["trials"] > 0
-        expected = np.outer(_exposure(cells)[seen], grid.axes["rate"])
-        response[seen] = np.log(-np.expm1(-expected), out=response[seen], where=expected > 0)
-        return [response, outcome]
-
-
 def check_thinning_rate(rate: float) -> None:
     """Raise ``ValueError`` unless `rate` is a chance of keeping an observation."""
     if not 0 < rate <= 1:
         raise ValueError(f"the thinning rate must be above 0 and at most 1; got {rate!r}")
-
-
-def _exposure(cells: Cells) -> FloatArray:
-    return cells["size"] if "size" in cells else np.ones(len(cells))
-
-
-def _binomial_response(kappa: int, rate: FloatArray, trials: FloatArray) -> FloatArray:
-    return np.exp(log_binomial(trials, np.full(trials.size, float(kappa)), rate))
-
-
-def _poisson_response(cells: Cells, rate: FloatArray, trials: FloatArray) -> FloatArray:
-    """The chance of each K, averaged over the exposures in a band."""
-    exposures, bins = np.unique(_exposure(cells).astype(np.float32), return_inverse=True)
-    chances = [np.exp(log_poisson(trials, np.full(trials.size, float(e)), rate)) for e in exposures]
-    return np.average(chances, axis=0, weights=np.bincount(bins, cells.counts))
-
-
-def _neighbourhoods(columns: Mapping[str, FloatArray], resolution: float) -> list[NDArray[Any]]:
-    keys = binomial_neighbourhoods(columns, resolution)
-    if "invited" in columns:
-        keys.insert(0, count_pools(columns["invited"] - columns["trials"], resolution))
-    if "size" in columns:
-        keys.insert(0, scale_pools(columns["size"], resolution)[0])
-    return keys
 
 
 def _names(values: Any, name: str, length: int) -> NDArray[Any]:

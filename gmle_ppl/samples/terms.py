@@ -1,0 +1,211 @@
+"""Turn the strata's keys, sizes and kappa into the terms of a design."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.limits import MAX_COEFFICIENTS, refuse_above
+from gmle_ppl.samples.cells import group_index
+from gmle_ppl.samples.design import Design, Kind, Term
+from gmle_ppl.samples.formula import Request, parse_formula
+from gmle_ppl.samples.keys import find_key, number_levels
+from gmle_ppl.validation import MISSING_LEVEL
+
+PRIORS: dict[str, tuple[float, float]] = {
+    "few": (0.3, 0.8),
+    "many": (0.17, 0.6),
+    "slope": (0.12, 0.7),
+    "trend": (0.06, 1.0),
+    "make-up": (0.04, 0.5),
+    "size": (0.08, 1.2),
+    "bend": (0.04, 1.0),
+}
+"""The median and the log standard deviation of the spread of each sort of term, on the logit."""
+
+COUPLING = 0.3
+STEPS_PER_DOUBLING = 4
+_MOST_STEPS = 40 * STEPS_PER_DOUBLING
+_MANY_LEVELS = 15
+_LEAST_FOR_TREND = 4
+_BEND_LENGTH = 1.2  # in log size
+_NEGLIGIBLE_VARIANCE = 0.02
+_FURTHEST_SCORE = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """What a design may draw on: `keys`, of which `measured` are quantities, and two amounts."""
+
+    keys: Mapping[str, NDArray[Any]]
+    measured: Sequence[str]
+    size: FloatArray | None
+    invited: IntArray | None
+
+
+def build_design(source: Predictors, covariates: str | Sequence[str], by: Sequence[str]) -> Design:
+    """Return the design for a formula, or for some names and the keys that define domains."""
+    if isinstance(covariates, str) and covariates not in source.keys:
+        requests = parse_formula(covariates, source.keys)
+    else:
+        names = [covariates] if isinstance(covariates, str) else covariates
+        names = [find_key(source.keys, name, "covariates") for name in names]
+        requests = [Request(n, (source.keys[n],)) for n in by]
+        requests += [
+            Request(n, (source.keys[n],), None if n not in source.measured else source.keys[n])
+            for n in dict.fromkeys(names)
+            if n not in by
+        ]
+        if len(by) > 1:
+            requests.append(Request(":".join(by), tuple(source.keys[name] for name in by)))
+        requests = [replace(request, adaptable=True) for request in requests]
+    keyed = _distinct([term for request in requests for term in _terms_for(request)])
+    pooled = [term for term in keyed if term.kind == "pooled"]
+    widths = sorted(term.width for term in keyed)
+    refuse_above(sum(widths[:-1]), MAX_COEFFICIENTS, "effects, apart from the largest key's,")
+    amounts = _size_terms("size", source.size)
+    if source.invited is not None and not _proportional(source.invited, source.size):
+        amounts += _size_terms("kappa", source.invited.clip(1).astype(float))
+    make_up = []
+    if source.size is not None and requests and requests[0].adaptable:
+        make_up = [t for area in pooled for t in _make_up(area, pooled, source.size)]
+    return Design(
+        response=(*keyed, *amounts),
+        outcome=(*keyed, *make_up, *amounts),
+        coupling=COUPLING if keyed else 0.0,
+        covariates=tuple(dict.fromkeys(term.name for term in keyed)),
+    )
+
+
+def _terms_for(request: Request) -> list[Term]:
+    if request.adaptable and request.amount is not None:
+        request = replace(request, groups=())
+    coded = [number_levels(column) for column in request.groups]
+    if not coded:
+        return _slope(request.name, *number_levels(np.asarray(request.amount)), "slope")
+    codes, levels = coded[0]
+    if len(coded) > 1:
+        codes = group_index([codes for codes, _ in coded])
+        first = np.unique(codes, return_index=True)[1]
+        levels = [" / ".join(str(names[each[unit]]) for each, names in coded) for unit in first]
+    if request.amount is not None:
+        return _slopes_by_group(request.name, codes, levels, request.amount)
+    numbers = _as_numbers(levels) if request.adaptable else None
+    if len(levels) == codes.size:
+        # G already gives every stratum its own effect. Fractions measure something; ids do not.
+        measures = numbers is not None and np.any(np.nan_to_num(numbers) % 1)
+        return _slope(request.name, codes, levels, "slope") if measures else []
+    if len(levels) == 1:
+        return []
+    prior = PRIORS["many" if len(levels) >= _MANY_LEVELS else "few"]
+    terms = [Term(request.name, "pooled", codes, levels, None, *prior)]
+    if numbers is not None and len(levels) >= _LEAST_FOR_TREND:
+        # Whole numbers may be ages or mere codes, so the data decide on a trend.
+        terms += _slope(request.name, codes, levels, "trend")
+    return terms
+
+
+def _as_numbers(levels: Sequence[Any]) -> FloatArray | None:
+    if not all(isinstance(level, Real) or level == MISSING_LEVEL for level in levels):
+        return None
+    return np.array([np.nan if level == MISSING_LEVEL else level for level in levels], dtype=float)
+
+
+def _standardised(values: FloatArray) -> FloatArray:
+    """Scores by column, 0 where missing, and bounded so that no one level can set a slope."""
+    values = values / np.fmax(np.nanmax(np.abs(values), axis=0), 1e-300)
+    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
+    scores = centred / np.maximum(centred.std(axis=0), 1e-9)
+    return _FURTHEST_SCORE * np.tanh(scores / _FURTHEST_SCORE)
+
+
+def _finite_numbers(name: str, levels: Sequence[Any]) -> FloatArray:
+    numbers = _as_numbers(levels)
+    if numbers is None or np.isinf(numbers).any():
+        raise ValueError(f"the covariate {name!r} needs finite numbers for a slope")
+    return numbers
+
+
+def _slope(name: str, codes: IntArray, levels: Sequence[Any], kind: Kind) -> list[Term]:
+    if len(levels) == 1:
+        return []
+    basis = _standardised(_finite_numbers(name, levels))[:, None]
+    return [Term(name, kind, codes, levels, basis, *PRIORS[kind])]
+
+
+def _slopes_by_group(
+    name: str, groups: IntArray, labels: Sequence[Any], amount: NDArray[Any]
+) -> list[Term]:
+    values, levels = number_levels(amount)
+    codes = group_index([groups, values])
+    first = np.unique(codes, return_index=True)[1]
+    refuse_above(first.size * len(labels), MAX_COEFFICIENTS**2, f"entries in the term {name!r}")
+    scores = _standardised(_finite_numbers(name, levels))[values[first]]
+    basis = scores[:, None] * (groups[first, None] == np.arange(len(labels)))
+    names = [f"{labels[groups[unit]]} / {levels[values[unit]]}" for unit in first]
+    return [Term(name, "slope", codes, names, basis, *PRIORS["trend"])]
+
+
+def _distinct(terms: Sequence[Term]) -> list[Term]:
+    """Drop a pooled term that only renames an earlier one's levels."""
+    kept: list[Term] = []
+    for term in terms:
+        twins = (t for t in kept if t.kind == term.kind == "pooled" and t.width == term.width)
+        if not any(group_index([t.codes, term.codes]).max() + 1 == t.width for t in twins):
+            kept.append(term)
+    return kept
+
+
+def _make_up(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[Term]:
+    """Describe each level of a many-level key by its people: their number, and who they are."""
+    if area.width < _MANY_LEVELS:
+        return []
+    population = np.bincount(area.codes, size)
+    columns = [np.log(population)[:, None]]
+    for other in pooled:
+        if other.width < _MANY_LEVELS:
+            people = np.bincount(
+                area.codes * other.width + other.codes, size, area.width * other.width
+            )
+            shares = people.reshape(area.width, -1) / population[:, None]
+            # A key that is constant within each area, such as its region, has effects of its own.
+            if shares.max(axis=1).min() < 1 - 1e-9:
+                columns.append(shares[:, 1:] if other.width == 2 else shares)
+    basis = _standardised(np.hstack(columns))
+    return [Term(area.name, "make-up", area.codes, area.levels, basis, *PRIORS["make-up"])]
+
+
+def _proportional(invited: IntArray, size: FloatArray | None) -> bool:
+    return size is not None and np.allclose(invited / invited.max(), size / size.max(), atol=0)
+
+
+def size_steps(size: FloatArray) -> IntArray:
+    """Number the steps of 19% that hold a size. They count from the largest, so units cancel."""
+    # The nudge keeps a size at an exact power of 2 on one step, whatever the rounding.
+    depth = STEPS_PER_DOUBLING * (np.log2(size.max()) - np.log2(size)) + 1e-9
+    return group_index([-np.minimum(depth, _MOST_STEPS).astype(np.int64)])
+
+
+def _size_terms(name: str, size: FloatArray | None) -> list[Term]:
+    """A line in log size, and a smooth departure from it."""
+    if size is None or size.min() == size.max():
+        return []
+    codes = size_steps(size)
+    strata = np.bincount(codes)
+    log_size = np.bincount(codes, np.log(size)) / strata
+    levels = [f"{value:.3g}" for value in np.exp(log_size)]
+    share = strata / strata.sum()
+    log_size -= share @ log_size
+    centring = np.eye(share.size) - share
+    kernel = np.exp(-((np.subtract.outer(log_size, log_size) / _BEND_LENGTH) ** 2) / 2)
+    variances, directions = np.linalg.eigh(centring @ kernel @ centring.T)
+    kept = variances > _NEGLIGIBLE_VARIANCE
+    bend = directions[:, kept] * np.sqrt(variances[kept])
+    # Eigenvectors have no fixed sign, and saved coefficients must mean the same on every machine.
+    bend *= np.where(bend[:1] < 0, -1, 1)
+    terms = [Term(name, "trend", codes, levels, log_size[:, None], *PRIORS["size"])]
+    return terms + [Term(name, "bend", codes, levels, bend, *PRIORS["bend"])] * bool(kept.any())
