@@ -1,0 +1,24 @@
+from . import datasets as datasets
+from . import plots as plots
+from . import simulation as simulation
+from .bayes import DPPrior as DPPrior
+from .bayes import fit_dp as fit_dp
+from .comparison.baselines import collapse as collapse
+from .comparison.baselines import naive as naive
+from .comparison.compare import compare as compare
+from .comparison.contrast import contrast as contrast
+from .fit import Fit as Fit
+from .gmle.exact import solve_weights as solve_weights
+from .gmle.fitting import fit_gmle as fit_gmle
+from .interval import Estimate as Estimate
+from .reading import read_strata as read_strata
+from .samples.attempts import Attempts as Attempts
+from .samples.binomial import BinomialCounts as BinomialCounts
+from .samples.custom import CustomSample as CustomSample
+from .samples.normal import NormalMeans as NormalMeans
+from .samples.poisson import PoissonCounts as PoissonCounts
+from .samples.strata import Strata as Strata
+from .saving import load as load
+from .simulation.thinning import thinning_check as thinning_check
+
+__version__: str

@@ -1,0 +1,39 @@
+"""The package's names load on first use, and keep their types."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gmle_ppl as gp
+
+ROOT = Path(__file__).parent.parent
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", gp.__all__)
+def test_every_listed_name_exists(name):
+    assert getattr(gp, name).__name__.rpartition(".")[2] == name
+
+
+def test_importing_the_package_loads_no_numerical_library():
+    code = "import sys, gmle_ppl; print(gmle_ppl.__version__, 'numpy' in sys.modules)"
+    assert python("-c", code).stdout.split() == [gp.__version__, "False"]
+
+
+def test_mypy_knows_the_names_and_their_types(tmp_path):
+    program = "import gmle_ppl as gp\ngp.compaer(1)\ngp.compare()\ngp.plots.estimates()\n"
+    # Leaving the libraries unread makes this take a second.
+    options = ["--no-site-packages", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    errors = python(
+        "-m", "mypy", "--config-file=", "--ignore-missing-imports", *options, "-c", program
+    )
+    lines = errors.stdout.splitlines()
+    assert 'has no attribute "compaer"' in lines[0]
+    assert re.search('Missing positional argument.*"compare"', lines[1])
+    assert re.search('Missing positional argument.*"estimates"', lines[2])
