@@ -8,7 +8,7 @@ from gmle_ppl import __version__
 from gmle_ppl.comparison.compare import Comparison
 from gmle_ppl.comparison.contrast import Contrast
 from gmle_ppl.comparison.result import Result
-from gmle_ppl.saving.atomic import FilePath, write_atomically
+from gmle_ppl.atomic import FilePath, write_atomically
 from gmle_ppl.saving.results import result_from_groups, result_to_groups
 
 FORMAT_VERSION = 1
