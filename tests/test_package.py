@@ -3,8 +3,10 @@
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import gmle_ppl as gp
@@ -37,3 +39,10 @@ def test_mypy_knows_the_names_and_their_types(tmp_path):
     assert 'has no attribute "compaer"' in lines[0]
     assert re.search('Missing positional argument.*"compare"', lines[1])
     assert re.search('Missing positional argument.*"estimates"', lines[2])
+
+
+def test_no_module_imports_itself_through_others():
+    # import-linter compares siblings, so it misses a circle through a package's own __init__.
+    graph = grimp.build_graph("gmle_ppl", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert set(TopologicalSorter(imports).static_order()) == graph.modules
