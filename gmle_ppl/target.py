@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmle_ppl._types import Eta, FloatArray, IntArray
+from gmle_ppl._types import Atoms, Eta, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +86,26 @@ def with_unobserved(p: FloatArray, observed_share: FloatArray, odds_ratio: float
     else:
         unobserved = odds_ratio * p / (1 + (odds_ratio - 1) * p)
     return observed_share * p + (1 - observed_share) * unobserved
+
+
+def _evaluate_eta(eta: Eta, atoms: Atoms) -> FloatArray:
+    """Return one value of `eta` for each atom. Some may be infinite, as 1 / 0 is."""
+    shape = next(iter(atoms.values())).shape
+    try:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.asarray(eta(atoms), dtype=np.float64)
+    except KeyError as error:
+        raise ValueError(f"eta asks for {error}, but the parameters are {list(atoms)}") from error
+    if values.shape not in (shape, ()):
+        raise ValueError(f"eta must return one value an atom, shape {shape}; got {values.shape}")
+    return np.broadcast_to(values, shape)
+
+
+def finite_eta(eta: Eta, atoms: Atoms, needed: FloatArray | bool = True) -> FloatArray:
+    """Return `eta` at each atom, refusing a value that is not finite where `needed` is positive."""
+    values = _evaluate_eta(eta, atoms)
+    finite = np.isfinite(values)
+    if (bad := ~finite & (needed > 0)).any():
+        where = ", ".join(f"{name} = {nodes[bad.argmax()]:g}" for name, nodes in atoms.items())
+        raise ValueError(f"eta is {values[bad][0]} at {where}, so its mean has no finite value")
+    return np.where(finite, values, 0)

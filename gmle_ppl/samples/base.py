@@ -96,6 +96,14 @@ class Sample(metaclass=_FrozenOnceMade):
                 raise ValueError(f"min_rate must be from 0 to {highest}; got {spec.min_rate!r}")
 
     @cached_property
+    def memo(self) -> dict[str, Any]:
+        """Work that several estimators share, which depends only on this sample."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "memo"}
+
+    @cached_property
     def aim(self) -> Target:
         """The target that `spec` asks for."""
         return Target(np.ones(len(self)), at_hand=False)

@@ -1,0 +1,164 @@
+"""Fit both links of a design, and give each cell its shifts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmle_ppl._types import FloatArray
+from gmle_ppl.regression.glmm import Counts, LinkFit, fit_link
+from gmle_ppl.regression.matrix import Covariance, ModelMatrix
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.proportions import exposure, responses
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The prior standard deviation of the slope of logit p on a stratum's own response effect.
+_SELECTION = 0.7
+# A normal effect of variance v flattens a logistic curve by about sqrt(1 + 0.346 v).
+_FLATTENING = 0.346
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The fitted links of a sample's design.
+
+    Each describes the mean over strata. The shifts are for strata of one effect, as G needs them.
+    """
+
+    sample: Sample
+    response: LinkFit
+    outcome: LinkFit
+
+    @cached_property
+    def _response(self) -> "_Response":
+        return _Response(self.sample, self.response)
+
+    @cached_property
+    def matrix(self) -> ModelMatrix:
+        """The model matrix of p, with a row for each cell. Its one extra column is a."""
+        sample = self.sample
+        return ModelMatrix(sample.design.outcome, sample.cells.first, [self._response.shift])
+
+    @cached_property
+    def shifts(self) -> dict[str, FloatArray]:
+        """The columns "rate_shift" and "p_shift" of the sample's cells, which average 0."""
+        link = self.matrix.times(self.outcome.coefficients) * _steepening(self.outcome)
+        return {"rate_shift": self._response.shift, "p_shift": _centred(link, self.sample)}
+
+    def covariance(self, information: FloatArray) -> Covariance:
+        """The covariance of p's coefficients, given what each cell tells of its own shift."""
+        spreads = self.matrix.spreads(self.outcome.spreads.tolist(), [_coupling(self.sample)])
+        return Covariance(self.matrix, information, spreads * _steepening(self.outcome))
+
+    def effects(self, information: FloatArray) -> "pd.DataFrame":
+        """Tabulate each term's shifts, as `Fit.effects` does."""
+        import pandas as pd
+
+        design, response = self.sample.design, self._response
+        links = {
+            "response": (design.response, self.response, response.covariance, response.steepening),
+            "p": (design.outcome, self.outcome, self.covariance(information), 1.0),
+        }
+        columns: dict[str, dict[tuple[str, object], float]] = {}
+        for link, (terms, fit, covariance, widening) in links.items():
+            coefficients = fit.coefficients * (widening if link == "response" else _steepening(fit))
+            variances = covariance.diagonal()
+            shifts, errors = columns.setdefault(link, {}), columns.setdefault(f"{link}_sd", {})
+            for term, block in zip(terms, covariance.matrix.blocks, strict=True):
+                variance = variances[block]
+                if term.basis is not None:
+                    variance = np.vecdot(term.basis @ covariance.block(block), term.basis)
+                rows = [(term.label, level) for level in term.levels]
+                shifts.update(zip(rows, term.shifts(coefficients[block]), strict=True))
+                errors.update(zip(rows, widening * np.sqrt(variance), strict=True))
+        rows = list(columns["p"])
+        values = {
+            name: [column.get(row, np.nan) for row in rows] for name, column in columns.items()
+        }
+        return pd.DataFrame(values, pd.MultiIndex.from_tuples(rows, names=["term", "level"]))
+
+
+class _Response:
+    """The regression of K, and what it says of each cell."""
+
+    def __init__(self, sample: Sample, fit: LinkFit | None = None) -> None:
+        cells, terms = sample.cells, sample.design.response
+        poisson = "invited" not in cells
+        # The intercept's prior is wide, but not wide enough for any unit of size.
+        self._unit = np.average(exposure(cells), weights=cells.counts) if poisson else 1.0
+        self._counts = Counts(responses(cells), exposure(cells) / self._unit, cells.counts, poisson)
+        self._matrix = ModelMatrix(terms, cells.first)
+        self.fit = fit or fit_link(self._matrix, terms, self._counts)
+        self._link = self._matrix.times(self.fit.coefficients)
+        self.steepening = 1.0 if poisson else _steepening(self.fit)
+        self.shift = _centred(self._link, sample) * self.steepening
+
+    @property
+    def rate(self) -> FloatArray:
+        """The rate that each cell's terms predict."""
+        return self._counts.rate(self._link) / self._unit
+
+    @property
+    def own_effect(self) -> FloatArray:
+        """Each cell's estimated departure from that rate, on the scale of the link."""
+        residual, variance, _ = self._counts.moments(self._link)
+        precision = variance + self.fit.residual_spread**-2
+        return np.log1p(residual / precision) if self._counts.poisson else residual / precision
+
+    @property
+    def covariance(self) -> Covariance:
+        """Of the coefficients."""
+        _, variance, growth = self._counts.moments(self._link)
+        weights = self._counts.copies * variance / (1 + growth * self.fit.residual_spread**2)
+        return Covariance(self._matrix, weights, self._matrix.spreads(self.fit.spreads.tolist()))
+
+
+def fit_regression(sample: Sample) -> Regression | None:
+    """Return the sample's regression, which is fitted once, or None if its design has no terms."""
+    if not sample.design.outcome:
+        return None
+    if "regression" not in sample.memo:
+        cells, terms, response = sample.cells, sample.design.outcome, _fitted_response(sample)
+        seen = cells["trials"] > 0
+        # Those seen in a sparse stratum are its readier responders. Without their own effect as a
+        # predictor, that selection would pass for an effect of size.
+        matrix = ModelMatrix(
+            terms, cells.first[seen], [response.shift[seen], response.own_effect[seen]]
+        )
+        counts = Counts(cells["successes"][seen], cells["trials"][seen], cells.counts[seen])
+        fit = fit_link(matrix, terms, counts, [_coupling(sample), _SELECTION])
+        # G takes over the selection.
+        coefficients = np.delete(fit.coefficients, -2)
+        outcome = LinkFit(coefficients, fit.spreads, fit.residual_spread, fit.converged)
+        sample.memo["regression"] = Regression(sample, response.fit, outcome)
+    return sample.memo["regression"]
+
+
+def rate_floors(sample: Sample) -> FloatArray | None:
+    """Return the least rate that the specification allows each unit, or None if it sets none."""
+    spec = sample.spec
+    if not spec.min_relative_rate:
+        return np.full(len(sample), float(spec.min_rate)) if spec.min_rate else None
+    floors = np.maximum(spec.min_relative_rate * _fitted_response(sample).rate, spec.min_rate)
+    return floors[sample.cell_index]
+
+
+def _fitted_response(sample: Sample) -> _Response:
+    if "response" not in sample.memo:
+        sample.memo["response"] = _Response(sample)
+    return sample.memo["response"]
+
+
+def _coupling(sample: Sample) -> float:
+    return max(sample.design.coupling, 1e-6)
+
+
+def _steepening(fit: LinkFit) -> float:
+    return float(np.sqrt(1 + _FLATTENING * fit.residual_spread**2))
+
+
+def _centred(link: FloatArray, sample: Sample) -> FloatArray:
+    return link - np.average(link, weights=sample.cells.counts)
