@@ -1,70 +1,76 @@
 """Results as plain text and as CSV."""
 
 import re
-from collections.abc import Iterable
-from io import StringIO
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len
 
-if TYPE_CHECKING:
-    from gmle_ppl.comparison.result import Result
+from gmle_ppl.report.tables import ENDS, decimals, domain_summary, fixed, percent
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Controls, line separators, overrides of the writing direction, and bytes that are not text.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def result_text(result: "Result", *, with_notes: bool = True) -> str:
-    """Return the heading, table and notes of a result, then those of its domains."""
-    level = f"{100 * result.confidence_level:g}%"
-    table = result.table.rename(columns={"low": f"{level} low", "high": f"{level} high"})
-    decimals = 3 if (result.table["high"] - result.table["low"]).min() > 0.01 else 5
-    lines = [*_printable(result.heading), "", table_text(table, decimals)]
-    if with_notes and result.notes:
-        lines += ["", *_printable(f"Note: {note}" for note in result.notes)]
-    for domain in getattr(result, "domains", {}).values():
-        if domain is not None:
-            lines += ["", result_text(domain, with_notes=False)]
-    return "\n".join(lines)
+def printable(text: object) -> str:
+    """Spell out the characters in users' text that a terminal or a browser would obey."""
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def result_text(result: Any) -> str:
+    """Return a result's heading, table, misfit, domains and notes."""
+    named = {end: f"{percent(result.confidence_level)} {end}" for end in ENDS}
+    blocks = [
+        _lines(result.heading),
+        table_text(result.table.rename(columns=named), decimals(result.table)),
+        _lines([f"Misfit: {sentence}" for sentence in result.misfit]),
+    ]
+    if result.domains:
+        domains = domain_summary(result)
+        flat = pd.concat(
+            [domains.counts, domains.lead.set_axis([result.lead, *named.values()], axis=1)], axis=1
+        )
+        blocks.append(table_text(pd.concat([flat, domains.others], axis=1), domains.places))
+    blocks.append(_lines([f"Note: {note}" for note in result.notes]))
+    return "\n\n".join(filter(None, blocks))
 
 
 def table_text(frame: pd.DataFrame, decimals: int = 3) -> str:
     """Return a table with aligned columns, in which an outer label appears once for its rows."""
-    flat = frame.reset_index()
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name, column in flat.items():
-        table.add_column(Text(str(name)), justify="right" if column.dtype.kind in "if" else "left")
-    cells = flat.map(lambda value: _cell(value, decimals))
-    if frame.index.nlevels > 1:
-        cells.iloc[flat.iloc[:, 0].duplicated().to_numpy(), 0] = ""
-    for row in cells.itertuples(index=False):
-        table.add_row(*map(Text, _printable(row)))
-    output = StringIO()
-    Console(file=output, width=200, color_system=None, force_jupyter=False).print(table)
-    # Plain hyphens survive every terminal's encoding.
-    return "\n".join(line.rstrip() for line in output.getvalue().replace("─", "-").splitlines())
+    flat = frame.reset_index(allow_duplicates=True)
+    columns = []
+    for place, (name, column) in enumerate(flat.items()):
+        cells = [fixed(x, decimals) if isinstance(x, float) else x for x in column.tolist()]
+        if place == 0 and frame.index.nlevels > 1:
+            cells = ["" if seen else x for x, seen in zip(cells, column.duplicated(), strict=True)]
+        numeric = column.dtype.kind in "iuf" and place >= frame.index.nlevels
+        columns.append(_aligned([printable(cell) for cell in (name, *cells)], right=numeric))
+    header, *rows = map("  ".join, zip(*columns, strict=True))
+    return "\n".join(line.rstrip() for line in (header, "-" * cell_len(header), *rows))
 
 
 def safe_csv(frame: pd.DataFrame) -> str:
     """Return CSV in which text that a spreadsheet would run as a formula starts with a quote."""
 
     def inert(value: Any) -> Any:
-        risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-        return f"'{value}" if risky else value
+        if not isinstance(value, str):
+            return value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
-    return frame.reset_index().map(inert).to_csv(index=False, lineterminator="\n")
-
-
-def _cell(value: Any, decimals: int) -> str:
-    if isinstance(value, float):
-        return "" if pd.isna(value) else f"{value:z.{decimals}f}"
-    return str(value)
+    flat = frame.reset_index(allow_duplicates=True).rename(columns=inert)
+    return flat.map(inert).to_csv(index=False, lineterminator="\n")
 
 
-def _printable(lines: Iterable[str]) -> list[str]:
-    """Show control characters in users' text, so that a terminal cannot obey them."""
-    return [_CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], line) for line in lines]
+def _lines(lines: Sequence[str]) -> str:
+    return "\n".join(map(printable, lines))
+
+
+def _aligned(cells: Sequence[str], *, right: bool) -> list[str]:
+    """Pad cells to one width on a terminal, where some letters take two places."""
+    widths = [cell_len(cell) for cell in cells]
+    widest = max(widths)
+    gaps = [" " * (widest - width) for width in widths]
+    return [gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
