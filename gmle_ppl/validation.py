@@ -40,15 +40,27 @@ def as_column(values: ArrayLike, name: str) -> NDArray[Any]:
     return column
 
 
-def check_same_order(**columns: Any) -> None:
-    """Refuse pandas columns whose indexes show that pairing them by position would be wrong."""
+def check_same_order(**columns: Any) -> NDArray[Any] | None:
+    """Refuse pandas columns whose indexes disagree, and return the index that they share.
+
+    An index that holds the values of the column "labels" must also hold them in their order.
+    """
     indexes = {name: c.index for name, c in columns.items() if hasattr(c, "iloc")}
+    fix = "align them, or pass plain arrays to pair them by position"
     for (name, index), (other_name, other) in pairwise(indexes.items()):
-        if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
-            raise ValueError(
-                f"{name} and {other_name} list the same index labels in different orders; "
-                "align them, or pass plain arrays to pair them by position"
-            )
+        if len(index) == len(other) and not index.equals(other):
+            problem = "list the same index labels in different orders"
+            problem = problem if index.isin(other).all() else "have different indexes"
+            raise ValueError(f"{name} and {other_name} {problem}; {fix}")
+    if not indexes:
+        return None
+    name, index = next(iter(indexes.items()))
+    labels: Any = columns.get("labels")
+    if "labels" not in indexes and np.shape(labels) == index.shape:
+        numbered = np.array_equal(index, np.arange(len(index)))
+        if not numbered and index.isin(labels).all() and index.tolist() != list(labels):
+            raise ValueError(f"{name} and labels list the same strata in different orders; {fix}")
+    return np.asarray(index)
 
 
 @dataclass(frozen=True)
