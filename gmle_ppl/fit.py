@@ -121,6 +121,11 @@ class Fit(ABC):
         return True
 
     @property
+    def finished(self) -> bool:
+        """Whether the row can be used: it converged, or its method stops short on purpose."""
+        return self.converged
+
+    @property
     def diagnostics(self) -> dict[str, Any]:
         """Evidence on the computation, as plain values."""
         return {}

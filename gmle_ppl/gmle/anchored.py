@@ -22,7 +22,11 @@ def log_sum_exp(values: FloatArray) -> float:
 
 
 def solve_anchored(
-    likelihood: Likelihood, counts: FloatArray, reference: FloatArray, penalty: float
+    likelihood: Likelihood,
+    counts: FloatArray,
+    reference: FloatArray,
+    penalty: float,
+    start: FloatArray | None = None,
 ) -> tuple[FloatArray, float]:
     """Maximise ``sum(counts * log(L @ w)) - penalty * KL(w || reference)``.
 
@@ -31,6 +35,8 @@ def solve_anchored(
     # Part of an EM step gives every cell a fair likelihood, even one that surprises the reference.
     stage = max(penalty, counts.sum() / _EASY_RATIO)
     log_weights = np.log(reference * (stage + likelihood.pull(counts / likelihood.mix(reference))))
+    if start is not None:
+        stage, log_weights = penalty, np.log(start)
     # A weak penalty is reached in stages, each solved roughly, as a start for the next.
     while stage > 2 * penalty:
         log_weights = _newton(likelihood, counts, reference, stage, log_weights, stage / 100)[0]

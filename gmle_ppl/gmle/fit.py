@@ -1,72 +1,87 @@
 """The result of every GMLE method."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Eta, FloatArray
-from gmle_ppl.gmle.bands import Band
+from gmle_ppl.fit import Check, Fit, Groups
+from gmle_ppl.gmle import saved
 from gmle_ppl.gmle.canonical import likelihood_gap
-from gmle_ppl.gmle.em import em_step
-from gmle_ppl.gmle.exact import CERTIFIED_GAP, maximise
-from gmle_ppl.gmle.intervals import LikelihoodInterval, NoMixtureFitsError, ParameterSpace
-from gmle_ppl.gmle.mixing import Mixing, finite_eta
+from gmle_ppl.gmle.exact import CERTIFIED_GAP
+from gmle_ppl.gmle.frequencies import frequency_check, response_check
+from gmle_ppl.gmle.inference import Inference
+from gmle_ppl.gmle.intervals import LikelihoodInterval, NoMixtureFitsError, profile_drop
+from gmle_ppl.gmle.methods import PAPER_STEPS, Solved, default_inference, solve
+from gmle_ppl.gmle.space import Ends, ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
+from gmle_ppl.interval import check_level
 from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.strata_model import StrataModel
+from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+IDENTIFIED_DROP = 0.25
 _CLOSE_GAP = 0.1
+# The strict identified range admits this loss a unit, which is as near to none as rounding allows.
+_TIE_PER_UNIT = 1e-10
+_FLOORS, _FLOOR_HALVINGS = 8, 6
+_REMARKS = {
+    "anchored": "penalised; profile interval",
+    "em": f"the paper's recipe, {PAPER_STEPS:,} EM steps",
+    "exact": "the unpenalised maximum",
+}
 
 
-class GMLEFit:
-    """A fitted mixing distribution G. Made by `fit_gmle`.
+class GMLEFit(Fit):
+    """A fitted mixing distribution G, with the regression that shifts it. Made by `fit_gmle`.
 
-    G is the average of the units' posterior distributions under the solver's weights, which is one
-    last EM step. So the estimate is the mean of `posterior_means` for every method (Theorem 2).
+    The estimate is the weighted mean of `posterior_means` (Theorem 2), except for truncated
+    attempts, where it also counts the people who are not in the data.
 
     Attributes
     ----------
-    estimate
-        The mean of the sample's target under G.
-    log_likelihood
-        With all constants.
-    converged
-        Whether a gap under 1e-4 proves that the method's objective, which for "anchored" includes
-        the penalty, is at its maximum. The paper's EM stops before that on purpose.
+    method
+        "anchored", "em" or "exact".
+    layout, solver_weights
+        The cells and the grid, and the weights on its atoms.
     """
 
-    def __init__(
-        self,
-        sample: Sample,
-        method: str,
-        bands: Sequence[Band],
-        weights: Sequence[FloatArray],
-        points: int,
-        converged: bool | None,
-    ) -> None:
-        self.sample, self.method = sample, method
-        self.bands, self.solver_weights, self.points = bands, weights, points
-        self.log_likelihood = self._first_order_gap = 0.0
-        population = []
-        for band, before in zip(bands, weights, strict=True):
-            likelihood, counts = band.likelihood, band.cells.counts
-            after = em_step(likelihood, counts / counts.sum(), before)
-            self.log_likelihood += likelihood.log_likelihood(counts, likelihood.mix(after))
-            # An EM step never lowers the likelihood, so the earlier bound still holds.
-            self._first_order_gap += min(
-                likelihood_gap(likelihood, counts, w) for w in (before, after)
-            )
-            population.append(em_step(likelihood, band.cells.share / band.share, before))
-        self.converged = self._first_order_gap <= CERTIFIED_GAP if converged is None else converged
-        self.distribution = Mixing.of_population(sample, bands, population)
-        self.estimate = self.expect(itemgetter(sample.target))
+    kind: ClassVar[str] = "gmle"
+
+    def __init__(self, sample: Sample, solved: Solved) -> None:
+        self.sample, self._solved = sample, solved
+        self.method, self.layout, self.solver_weights = solved.method, solved.layout, solved.weights
+        self.remark = _REMARKS[self.method] if solved.settled else "NOT CONVERGED"
+        self._own = solved.inference
+
+    @cached_property
+    def _usual(self) -> Inference:
+        """What intervals rest on: a smooth G on the whole grid, in the sample's full model."""
+        return default_inference(self.sample, self._solved)
+
+    @property
+    def space(self) -> ParameterSpace:
+        """The whole parameter space, over which intervals range."""
+        return self._usual.space
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """With all constants."""
+        return self.layout.log_likelihood(self._own.stepped)
+
+    @cached_property
+    def _first_order_gap(self) -> float:
+        # An EM step never lowers the likelihood, so the earlier bound still holds.
+        likelihood, counts = self.layout.likelihood, self.layout.cells.counts
+        both = (self.solver_weights, self._own.stepped)
+        return min(likelihood_gap(likelihood, counts, weights) for weights in both)
 
     @cached_property
     def gap(self) -> float:
@@ -75,44 +90,66 @@ class GMLEFit:
             return self._first_order_gap
         # Far from the maximum the first-order bound can be a hundred times too large.
         with one_blas_thread():
-            solutions = [maximise(band.likelihood, band.cells.counts) for band in self.bands]
-        ceiling = sum(solution.log_likelihood + solution.gap for solution in solutions)
-        return min(self._first_order_gap, max(ceiling - self.log_likelihood, 0.0))
-
-    @cached_property
-    def space(self) -> ParameterSpace:
-        """The whole parameter space, over which intervals range."""
-        return ParameterSpace(self.sample, self.points)
+            best = self.layout.best
+        shortfall = best.log_likelihood + best.gap - self.log_likelihood
+        return min(self._first_order_gap, max(shortfall, 0.0))
 
     @property
-    def mixing(self) -> "xr.DataArray":
-        """G: weights along "atom", with a coordinate for each parameter."""
-        return self.distribution.to_xarray()
+    def converged(self) -> bool:
+        """Whether a gap under 1e-4 proves that the method's objective is at its maximum.
 
-    def expect(self, eta: Eta) -> float:
-        """Return the mean of ``eta(atoms)`` under G, where `atoms` maps parameters to arrays."""
-        return self.distribution.expect(eta)
-
-    def posterior_means(self, eta: Eta | None = None) -> FloatArray:
-        """Return E[eta | the unit's data] for each unit in input order, empty ones included.
-
-        The default `eta` is the sample's target.
+        For "anchored" that includes the penalty. The paper's EM stops short on purpose.
         """
-        means = [
-            band.likelihood.mix(
-                weights * finite_eta(self._or_target(eta), band.grid.atoms, weights)
-            )
-            / band.likelihood.mix(weights)
-            for band, weights in zip(self.bands, self.solver_weights, strict=True)
-        ]
-        return np.concatenate(means)[self.sample.cell_index]
+        if self.method == "anchored":
+            return self._solved.settled
+        return self._first_order_gap <= CERTIFIED_GAP
+
+    @property
+    def finished(self) -> bool:
+        return self._solved.settled
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return {"log_likelihood": self.log_likelihood, "gap": self.gap, "converged": self.converged}
+
+    @cached_property
+    def mixing(self) -> "xr.DataArray":
+        """The target population's parameters: weights along "atom", with a coordinate for each."""
+        return self._own.mixing(self.sample.aim).to_xarray()
+
+    def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
+        return self._own.estimates(target, odds_ratio)
+
+    def ends(
+        self, target: Target, odds_ratio: float, confidence_level: float
+    ) -> tuple[FloatArray, FloatArray]:
+        low, high = self._usual.ends(target, odds_ratio, confidence_level)
+        estimates = self.estimates(target, odds_ratio)
+        return np.minimum(low, estimates), np.maximum(high, estimates)
+
+    def effects(self) -> "pd.DataFrame | None":
+        return self._own.effects()
 
     def cell_probabilities(self) -> FloatArray:
         """Return the fitted probability of each of ``sample.cells``, given its design."""
-        pairs = zip(self.bands, self.solver_weights, strict=True)
-        return np.concatenate(
-            [b.likelihood.mix(w) * np.exp(b.likelihood.log_scale) for b, w in pairs]
-        )
+        likelihood = self._own.layout.likelihood
+        return likelihood.mix(self.solver_weights) * np.exp(likelihood.log_scale)
+
+    def assuming(
+        self, *, min_rate: float | None = None, min_relative_rate: float | None = None
+    ) -> "GMLEFit":
+        """Return the default fit under a floor on response.
+
+        Raises
+        ------
+        NoMixtureFitsError
+            If the data reject the floor.
+        """
+        sample = self.sample.specify(min_rate=min_rate, min_relative_rate=min_relative_rate)
+        if sample is self.sample:
+            return self
+        space = ParameterSpace(sample, self.space.regression, self.space.points)
+        return GMLEFit(sample, solve(space, "anchored"))
 
     def confidence_interval(
         self,
@@ -120,7 +157,10 @@ class GMLEFit:
         *,
         method: Literal["profile", "cells"] = "profile",
         eta: Eta | None = None,
+        target: str | None = None,
         min_rate: float = 0.0,
+        min_relative_rate: float = 0.0,
+        odds_ratio: float | tuple[float, float] | None = None,
         cells: Any = None,
     ) -> LikelihoodInterval:
         """Return the range of the mean of `eta` over all G that fit the data well enough.
@@ -130,13 +170,13 @@ class GMLEFit:
         confidence_level
             Between 0 and 1.
         method
-            "profile" admits every G within a calibrated drop of the largest log-likelihood, and
-            without `min_rate` contains the estimate. "cells" is the paper's section 5: every G
-            that passes a chi-square test on cells.
+            "profile" admits every value within a calibrated drop of the largest log-likelihood.
+            "cells" is the paper's section 5: the mean under every G, with no covariates, that
+            passes a chi-square test on cells.
         eta
             A function of the atoms. The default is the sample's target.
-        min_rate
-            Assume that every unit's response "rate" is at least this.
+        target, min_rate, min_relative_rate, odds_ratio
+            As in `compare`. Under a floor the interval need not hold this fit's estimate.
         cells
             For "cells", instead of the default rule. For `Strata`: a list of cells, each an (X, K)
             pair or a list of pairs; all other outcomes form one more cell. For `Attempts` the
@@ -145,57 +185,131 @@ class GMLEFit:
         Raises
         ------
         NoMixtureFitsError
-            If the data reject every mixture on the cells, or reject `min_rate`.
+            If the data reject every mixture on the cells, or reject a floor.
         """
-        eta = self._or_target(eta)
-        if method == "cells":
-            return self.space.cells_interval(eta, confidence_level, min_rate, cells)
-        if method != "profile":
+        check_level(confidence_level)
+        if method not in ("profile", "cells"):
             raise ValueError(f"method must be 'profile' or 'cells'; got {method!r}")
-        if cells is not None:
+        if cells is not None and method != "cells":
             raise ValueError("cells applies to method='cells', not 'profile'")
-        interval = self.space.profile_interval(eta, confidence_level, min_rate)
-        # The estimate's own G may break the floor, so it has no claim to be inside.
-        return interval if min_rate else interval.including(self.expect(eta), self.distribution)
+        aim = self.sample.specify(target=target, odds_ratio=odds_ratio).aim.replace(eta=eta)
+        fit = self.assuming(min_rate=min_rate or None, min_relative_rate=min_relative_rate or None)
+        if method == "cells":
+            if aim.odds_ratio != (1, 1):
+                raise ValueError("odds_ratio applies to method='profile', not 'cells'")
+            return _between(
+                fit.space.cell_ends(aim, confidence_level, cells), confidence_level, method
+            )
+        _, (low,), (high,) = fit.summarise(aim, confidence_level)
+        ends = fit.space.ends(aim, profile_drop(confidence_level))
+        estimate = fit.estimates(aim, 1.0)[0]
+        stretch = max(ends[1].value - estimate, estimate - ends[2].value, 0.0)
+        return _between(ends, confidence_level, method, (low, high), stretch)
 
     def identified_range(
-        self, *, eta: Eta | None = None, min_rate: float = 0.0
+        self, *, eta: Eta | None = None, min_rate: float = 0.0, drop: float = IDENTIFIED_DROP
     ) -> LikelihoodInterval:
-        """Return the range of the mean of `eta` over all exact maximisers of the likelihood.
+        """Return the range of the mean of `eta` over fits that the data cannot tell apart.
 
-        It shows what the data cannot decide, and allows nothing for sampling error.
+        Those are the fits within `drop` of the largest log-likelihood. ``drop=0`` gives the range
+        of the mean under G over the exact maximisers, which on real data is usually a point.
         """
-        return self.space.identified_range(self._or_target(eta), min_rate)
+        if not 0 <= drop < np.inf:
+            raise ValueError(f"drop must be a number from 0; got {drop!r}")
+        aim = self.sample.aim.replace(eta=eta)
+        aim = aim if drop else aim.replace(at_hand=False)
+        space = self.assuming(min_rate=min_rate or None).space
+        ends = space.ends(aim, max(drop, _TIE_PER_UNIT * len(self.sample)))
+        return _between(ends, 0.0, "identified")
 
     def sensitivity(
-        self, min_rates: ArrayLike | None = None, *, confidence_level: float = 0.95
+        self,
+        min_rates: ArrayLike | None = None,
+        *,
+        relative: bool = False,
+        confidence_level: float = 0.95,
     ) -> "pd.DataFrame":
-        """Return the profile interval, "low" and "high", for each floor on the response rate.
+        """Return the interval, "low" and "high", for each floor on the response rate.
 
-        The default floors run from 0 to the fitted mean rate. "rejected" marks floors that the
+        The floors are values of `min_rate` or, if `relative`, of `min_relative_rate`. By default
+        they run from 0 to about the highest that the data allow. "rejected" marks floors that the
         data contradict; their ends are NaN.
         """
         import pandas as pd
 
         if "rate" not in self.sample.parameters:
             raise ValueError(f"sensitivity needs a model with a rate, not {self.sample.model}")
+        name = "min_relative_rate" if relative else "min_rate"
         if min_rates is None:
-            min_rates = np.linspace(0, 0.9, 10) * self.expect(itemgetter("rate"))
-        floors = pd.Index(np.atleast_1d(np.asarray(min_rates, dtype=float)), name="min_rate")
+            min_rates = np.linspace(0, self._highest_floor(name), _FLOORS)
+        floors = pd.Index(np.atleast_1d(np.asarray(min_rates, dtype=float)), name=name)
         rows = []
         for floor in floors:
             try:
-                interval = self.confidence_interval(confidence_level, min_rate=floor)
+                interval = self.assuming(**{name: floor or None}).interval(confidence_level)
                 rows.append((interval.low, interval.high, False))
             except NoMixtureFitsError:
                 rows.append((np.nan, np.nan, True))
         return pd.DataFrame(rows, floors, ["low", "high", "rejected"])
 
-    def _or_target(self, eta: Eta | None) -> Eta:
-        return itemgetter(self.sample.target) if eta is None else eta
+    def _highest_floor(self, name: str) -> float:
+        """Halve the range of floors on a log scale, since the highest may be far below the mean."""
+        high = 0.9 * (1.0 if name == "min_relative_rate" else self.expect(itemgetter("rate")))
+        low, floor = high / 1000, high
+        for _ in range(_FLOOR_HALVINGS + 1):
+            sample = self.sample.specify(**{name: floor})
+            try:
+                with one_blas_thread():
+                    ParameterSpace(sample, self.space.regression, self.space.points).check_floor()
+            except NoMixtureFitsError:
+                high = floor
+            else:
+                if (low := floor) == high:
+                    break
+            floor = (low * high) ** 0.5
+        return low
+
+    def checks(self, seed: int) -> list[Check]:
+        if self.method != "anchored":
+            return []
+        proved = f"{'' if self.converged else 'not '}proved to be at its maximum"
+        sentence = (
+            f"The penalised objective is {proved}. The log-likelihood is "
+            f"{self.log_likelihood:,.2f}, which is {self.gap:.1f} short of the largest."
+        )
+        checks = [Check("GMLE optimum", "pass" if self.converged else "fail", sentence)]
+        if isinstance(self.sample, StrataModel):
+            checks.append(response_check(self.sample, self._usual.response_misfit))
+            # K's misfit is the likelier cause of the other, and one sentence on it is enough.
+            if checks[-1].verdict != "pass":
+                return checks
+        return [*checks, frequency_check(self)]
+
+    def to_groups(self) -> Groups:
+        return saved.to_groups(self._solved)
+
+    @classmethod
+    def from_groups(cls, sample: Sample, groups: Groups) -> Self:
+        return cls(sample, saved.from_groups(sample, groups))
 
     def __repr__(self) -> str:
         return (
             f"<GMLEFit ({self.method}): mean {self.sample.target} {self.estimate:.4g}, "
             f"log-likelihood {self.log_likelihood:.2f}, gap {self.gap:.2g}>"
         )
+
+
+def _between(
+    ends: Ends,
+    confidence_level: float,
+    method: str,
+    widened: tuple[float, float] | None = None,
+    stretch: float = 0.0,
+) -> LikelihoodInterval:
+    profile, low, high = ends
+    first, second = map(float, widened or (low.value, high.value))
+    mixings = (partial(profile.mixing, low), partial(profile.mixing, high))
+    error = float(max(low.error, high.error))
+    return LikelihoodInterval(
+        first, second, confidence_level, method, error, float(stretch), mixings
+    )

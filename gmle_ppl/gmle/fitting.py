@@ -7,30 +7,23 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmle_ppl._types import FloatArray
-from gmle_ppl.gmle import anchored
-from gmle_ppl.gmle.bands import Band, build_bands
-from gmle_ppl.gmle.canonical import nearest_optimum
-from gmle_ppl.gmle.em import run_em
-from gmle_ppl.gmle.exact import CERTIFIED_GAP, checked_weights, maximise
 from gmle_ppl.gmle.fit import GMLEFit
-from gmle_ppl.gmle.reference import fit_reference
-from gmle_ppl.gmle.threads import one_blas_thread
+from gmle_ppl.gmle.methods import PAPER_STEPS, Axes, solve, usual_space
+from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.limits import MAX_ATOMS, refuse_above
 from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.grid import Grid
-
-PAPER_STEPS = 1000
-_REFINEMENTS = 6
-_REFINED_GAIN = 1e-4
-
-type Axes = Mapping[str, ArrayLike]
+from gmle_ppl.samples.specification import Covariates
 
 
 def fit_gmle(
     sample: Sample,
     *,
     method: Literal["anchored", "em", "exact"] = "anchored",
+    covariates: Covariates = None,
+    target: str | None = None,
+    min_rate: float | None = None,
+    min_relative_rate: float | None = None,
+    odds_ratio: float | tuple[float, float] | None = None,
     grid: int | Axes | None = None,
     penalty: float | None = None,
     steps: int | None = None,
@@ -45,13 +38,16 @@ def fit_gmle(
     method
         "anchored" is *penalised*: it maximises log-likelihood - penalty * KL(G || reference),
         where the reference is a normal distribution fitted to the same data. "em" is the paper's
-        recipe: EM on an equally spaced grid, stopped early. "exact" is the maximum on the grid;
-        of several maximisers, it is the one nearest to the reference.
+        recipe: EM on an equally spaced grid, with no covariates, stopped early. "exact" is the
+        maximum on the grid; of several maximisers, it is the one nearest to the reference.
+    covariates, target, min_rate, min_relative_rate, odds_ratio
+        As in `compare`.
     grid
         The base number of nodes on each axis (40 for two parameters, 300 for one), or a mapping
         from each parameter to its nodes.
     penalty
-        For "anchored". The default is max(30, 3 sqrt(n)) for n units.
+        For "anchored". The default is max(30, 3 sqrt(n)) for n units, or less where that would
+        hold the fit far from the largest log-likelihood.
     steps, start
         For "em": the number of steps (1,000) and the weights to start from (uniform).
 
@@ -69,35 +65,24 @@ def fit_gmle(
     for name, (value, owner) in options.items():
         if value is not None and method != owner:
             raise ValueError(f"{name} applies to method={owner!r}, not {method!r}")
+    if penalty is not None and not 0 < penalty < np.inf:
+        raise ValueError(f"penalty must be a positive number; got {penalty!r}")
+    if steps is not None and (not isinstance(steps, Integral) or steps < 1):
+        raise ValueError(f"steps must be a whole number, at least 1; got {steps!r}")
+    sample = sample.specify(
+        covariates=covariates,
+        target=target,
+        min_rate=min_rate,
+        min_relative_rate=min_relative_rate,
+        odds_ratio=odds_ratio,
+    )
     points = _points(sample, grid)
-    with one_blas_thread():
-        if isinstance(grid, Mapping):
-            given = sample.given_grid(grid)
-            bands = build_bands(sample, lambda cells: given)
-        else:
-            choose = sample.recipe_grid if method == "em" else sample.default_grid
-            bands = build_bands(sample, lambda cells: choose(cells, points))
-        settled = None
-        if method == "em":
-            weights = [
-                _by_em(band, PAPER_STEPS if steps is None else steps, start) for band in bands
-            ]
-        elif method == "anchored":
-            weights, settled = _by_anchoring(sample, bands, penalty)
-        else:
-            if len(sample.parameters) == 1 and not isinstance(grid, Mapping):
-                bands = [_refined(sample, band) for band in bands]
-            tolerance = CERTIFIED_GAP / (2 * len(bands))
-            weights = [
-                nearest_optimum(band.likelihood, band.cells.counts, reference, tolerance)
-                for band, reference in zip(bands, fit_reference(sample, bands), strict=True)
-            ]
-        return GMLEFit(sample, method, bands, weights, max(points, sample.default_points), settled)
-
-
-def default_penalty(units: float) -> float:
-    """The weight of the reference, in units. It grows more slowly than the data, so it fades."""
-    return max(30.0, 3 * units**0.5)
+    space = ParameterSpace(sample, None, points) if method == "em" else usual_space(sample, points)
+    axes = grid if isinstance(grid, Mapping) else None
+    solved = solve(
+        space, method, axes=axes, penalty=penalty, steps=steps or PAPER_STEPS, start=start
+    )
+    return GMLEFit(sample, solved)
 
 
 def _points(sample: Sample, grid: object) -> int:
@@ -109,47 +94,3 @@ def _points(sample: Sample, grid: object) -> int:
         )
     refuse_above(int(grid) ** len(sample.parameters), MAX_ATOMS, "grid atoms")
     return int(grid)
-
-
-def _by_em(band: Band, steps: int, start: ArrayLike | None) -> FloatArray:
-    if not isinstance(steps, Integral) or steps < 1:
-        raise ValueError(f"steps must be a whole number, at least 1; got {steps!r}")
-    weights = np.ones(len(band.grid)) if band.grid.start is None else band.grid.start
-    if start is not None:
-        given = checked_weights(start, "start", len(band.grid))
-        # EM can never leave a weight of 0, so a trace of the usual start is mixed in.
-        weights = (given / given.sum() + 1e-6 / weights.size) * weights
-    # Every fit ends with one more step: the average of its units' posteriors.
-    return run_em(band.likelihood, band.cells.counts, weights, steps - 1)
-
-
-def _by_anchoring(
-    sample: Sample, bands: list[Band], penalty: float | None
-) -> tuple[list[FloatArray], bool]:
-    if penalty is not None and not 0 < penalty < np.inf:
-        raise ValueError(f"penalty must be a positive number; got {penalty!r}")
-    solutions = [
-        anchored.solve_anchored(
-            band.likelihood,
-            band.cells.counts,
-            reference,
-            default_penalty(band.cells.counts.sum()) if penalty is None else penalty,
-        )
-        for band, reference in zip(bands, fit_reference(sample, bands), strict=True)
-    ]
-    return [weights for weights, _ in solutions], all(gap <= CERTIFIED_GAP for _, gap in solutions)
-
-
-def _refined(sample: Sample, band: Band) -> Band:
-    """Add nodes beside the optimum's atoms, on a single axis, until the likelihood stops rising."""
-    reached = -np.inf
-    for _ in range(_REFINEMENTS):
-        solution = maximise(band.likelihood, band.cells.counts)
-        if solution.log_likelihood - reached < _REFINED_GAIN:
-            break
-        reached = solution.log_likelihood
-        ((name, nodes),) = band.grid.axes.items()
-        ranks = np.flatnonzero(solution.weights)[:, None] + np.arange(-3, 4) / 4
-        finer = np.union1d(nodes, np.interp(ranks, np.arange(nodes.size), nodes))
-        band = Band.on_grid(sample, band.cells, Grid.product({name: finer}))
-    return band

@@ -53,6 +53,18 @@ class Likelihood(ABC):
     def matrix(self) -> FloatArray:
         """The whole of L."""
 
+    def posteriors(self, weights: FloatArray, on_last_axis: bool) -> FloatArray:
+        """Return each cell's posterior over the atoms, or over the nodes of the last axis."""
+        joint = self._last_axis(weights) if on_last_axis else self.matrix * weights
+        return joint / joint.sum(axis=1, keepdims=True)
+
+    def _last_axis(self, weights: FloatArray) -> FloatArray:
+        return self.matrix * weights
+
+    @abstractmethod
+    def pull_scaled(self, values: FloatArray, factors: FloatArray, axis: int) -> FloatArray:
+        """As `pull`, after multiplying L by `factors`, which are cells by the nodes of `axis`."""
+
     def em_stepper(self, shares: FloatArray) -> Callable[[FloatArray, int], None]:
         """Return a function that takes some EM steps, changing the weights in place."""
 
@@ -93,6 +105,9 @@ class DenseLikelihood(Likelihood):
     def pull(self, values: FloatArray) -> FloatArray:
         return values @ self._matrix
 
+    def pull_scaled(self, values: FloatArray, factors: FloatArray, axis: int) -> FloatArray:
+        return values @ (self._matrix * factors)
+
     def columns(self, atoms: IntArray) -> FloatArray:
         return self._matrix.take(atoms, axis=1)
 
@@ -121,6 +136,14 @@ class FactoredLikelihood(Likelihood):
 
     def pull(self, values: FloatArray) -> FloatArray:
         return (self._first.T * values).dot(self._second).ravel()
+
+    def pull_scaled(self, values: FloatArray, factors: FloatArray, axis: int) -> FloatArray:
+        pair = [self._first, self._second]
+        pair[axis] = pair[axis] * factors
+        return (pair[0].T * values).dot(pair[1]).ravel()
+
+    def _last_axis(self, weights: FloatArray) -> FloatArray:
+        return self._first.dot(weights.reshape(self.layout)) * self._second
 
     def columns(self, atoms: IntArray) -> FloatArray:
         rows, columns = np.divmod(atoms, self.layout[1])

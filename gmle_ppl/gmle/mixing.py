@@ -1,40 +1,19 @@
 """A discrete mixing distribution."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gmle_ppl._types import Atoms, Eta, FloatArray
-from gmle_ppl.gmle.bands import Band
-from gmle_ppl.samples.base import Sample
+from gmle_ppl._types import Atoms, FloatArray
+from gmle_ppl.gmle.layout import Layout
+from gmle_ppl.gmle.likelihood import from_log_factors
+from gmle_ppl.samples.cells import group_index
 
 if TYPE_CHECKING:
     import xarray as xr
 
-
-def evaluate_eta(eta: Eta, atoms: Atoms) -> FloatArray:
-    """Return one value of `eta` for each atom. Some may be infinite, as 1 / 0 is."""
-    shape = next(iter(atoms.values())).shape
-    try:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.asarray(eta(atoms), dtype=np.float64)
-    except KeyError as error:
-        raise ValueError(f"eta asks for {error}, but the parameters are {list(atoms)}") from error
-    if values.shape not in (shape, ()):
-        raise ValueError(f"eta must return one value an atom, shape {shape}; got {values.shape}")
-    return np.broadcast_to(values, shape)
-
-
-def finite_eta(eta: Eta, atoms: Atoms, needed: FloatArray | bool = True) -> FloatArray:
-    """As `evaluate_eta`, but refuse a value that is not finite wherever `needed` is positive."""
-    values = evaluate_eta(eta, atoms)
-    finite = np.isfinite(values)
-    if (bad := ~finite & (needed > 0)).any():
-        where = ", ".join(f"{name} = {nodes[bad.argmax()]:g}" for name, nodes in atoms.items())
-        raise ValueError(f"eta is {values[bad][0]} at {where}, so its mean has no finite value")
-    return np.where(finite, values, 0)
+_GROUPS_A_SHIFT = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +25,28 @@ class Mixing:
 
     @classmethod
     def of_population(
-        cls, sample: Sample, bands: Sequence[Band], weights: Sequence[FloatArray]
+        cls, layout: Layout, weights: FloatArray, shares: FloatArray, at_hand: bool
     ) -> "Mixing":
-        """Join the bands' weights by population share, and undo any truncation."""
-        atoms = {
-            name: np.concatenate([band.grid.atoms[name] for band in bands])
-            for name in bands[0].grid.atoms
-        }
-        joined = np.concatenate([band.share * w for band, w in zip(bands, weights, strict=True)])
-        if (inclusion := sample.inclusion(atoms)) is not None:
-            joined = joined / inclusion
-        return cls(atoms, joined / joined.sum())
+        """The parameters of cells with these `shares`: given their data if `at_hand`, or under G.
 
-    def expect(self, eta: Eta) -> float:
-        """Return the mean of `eta`."""
-        values = finite_eta(eta, self.atoms, self.weights)
-        # Rounding must not carry a mean past the values it averages.
-        return float(np.clip(self.weights @ values, values.min(), values.max()))
+        Cells of similar shifts share a copy of the grid, on which each atom is at its mean.
+        """
+        sample, cells, grid = layout.sample, layout.cells, layout.grid
+        moving = [cells[name] for name in ("rate_shift", "p_shift") if name in cells]
+        steps = [np.rint(_GROUPS_A_SHIFT * (c - c.min()) / (np.ptp(c) or 1)) for c in moving]
+        groups = group_index(steps) if steps else np.zeros(len(cells), dtype=np.int64)
+        masses, atoms = [], []
+        for group in range(groups.max() + 1):
+            rows = np.flatnonzero(groups == group)
+            part = Layout(sample, cells.select(rows), grid) if moving else layout
+            mass, means = _pooled(part, weights, shares[rows], at_hand)
+            masses.append(mass)
+            atoms.append(means)
+        joined = {name: np.concatenate([each[name] for each in atoms]) for name in grid.atoms}
+        mass = np.concatenate(masses)
+        if (inclusion := sample.inclusion(joined)) is not None:
+            mass = mass / inclusion
+        return cls(joined, mass / mass.sum())
 
     def to_xarray(self) -> "xr.DataArray":
         """Return the positive weights along "atom", with a coordinate for each parameter."""
@@ -71,3 +55,23 @@ class Mixing:
         used = self.weights > 0
         coordinates = {name: ("atom", nodes[used]) for name, nodes in self.atoms.items()}
         return xr.DataArray(self.weights[used], coordinates, "atom", name="weight")
+
+
+def _pooled(
+    layout: Layout, weights: FloatArray, shares: FloatArray, at_hand: bool
+) -> tuple[FloatArray, Atoms]:
+    """The cells' mass at each atom, and the mean of each parameter there."""
+    sample, cells, grid = layout.sample, layout.cells, layout.grid
+    likelihood = (
+        layout.likelihood
+        if at_hand
+        else from_log_factors([0 * f.clip(-1) for f in layout.log_factors])
+    )
+    pulls = shares / likelihood.mix(weights + 1e-200)
+    mass, atoms = likelihood.pull(pulls), dict(grid.atoms)
+    for axis, (name, nodes) in enumerate(grid.axes.items()):
+        values = sample.cell_values(cells, name, nodes)
+        if values.ndim == 2:
+            sums = likelihood.pull_scaled(pulls, values, axis)
+            atoms[name] = np.divide(sums, mass, out=atoms[name].copy(), where=mass > 0)
+    return weights * mass, atoms

@@ -6,11 +6,8 @@ guessed centres in guessed spreads:
 
 - a curve: the first parameter is normal, and the second is normal about a gentle curve in it;
 - two classes: each a narrow normal of its own.
-
-With population sizes every mean is also linear in log size.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -19,9 +16,8 @@ from scipy.linalg.lapack import dposv
 from scipy.special import expit
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.gmle.bands import Band
+from gmle_ppl.gmle.layout import Layout
 from gmle_ppl.samples.axes import link_coordinates
-from gmle_ppl.samples.base import Sample
 
 # This much weight lies evenly on all atoms, where it explains outliers without bending the rest.
 _OUTLIER_SHARE = 1e-5
@@ -38,8 +34,8 @@ class _Shape:
     """Normal components whose settings are linear in the coefficients.
 
     A component's six settings are: mean and log spread of the first parameter; mean, log spread,
-    slope and bend of the second. The last three coefficients are always the two slopes in log size
-    and the log odds of the first component.
+    slope and bend of the second. The last coefficient is always the log odds
+    of the first component.
     """
 
     maps: FloatArray
@@ -48,17 +44,17 @@ class _Shape:
 
 
 def _curve() -> _Shape:
-    prior_sd = np.array([4, 0.7, 4, 0.7, 1, 0.3, 0.5, 0.5, 1])
-    return _Shape(np.eye(6, 9)[None], np.zeros(6), prior_sd)
+    prior_sd = np.array([4, 0.7, 4, 0.7, 1, 0.3, 1])
+    return _Shape(np.eye(6, 7)[None], np.zeros(6), prior_sd)
 
 
 def _two_classes() -> _Shape:
-    maps = np.tile(np.eye(6, 9), (2, 1, 1))
+    maps = np.tile(np.eye(6, 7), (2, 1, 1))
     maps[:, 4:] = 0
     # Coefficients 4 and 5 are half the distances between the classes.
     maps[:, 0, 4] = maps[:, 2, 5] = 1, -1
     offset = np.log([1, 0.3, 1, 0.4, 1, 1])
-    prior_sd = np.array([4, 0.05, 4, 0.4, 1.2, 1.5, 0.5, 0.5, 0.8])
+    prior_sd = np.array([4, 0.05, 4, 0.4, 1.2, 1.5, 0.8])
     return _Shape(maps, offset, prior_sd)
 
 
@@ -66,23 +62,22 @@ _CURVE, _TWO_CLASSES = _curve(), _two_classes()
 
 
 class _Canvas:
-    """One band's grid on the link scales, on which normal components are drawn."""
+    """A grid on the link scales, on which normal components are drawn."""
 
-    def __init__(self, sample: Sample, band: Band, log_size: float) -> None:
-        self.likelihood, self.counts = band.likelihood, band.cells.counts
+    def __init__(self, layout: Layout) -> None:
+        sample = layout.sample
+        self.likelihood, self.counts = layout.likelihood, layout.cells.counts
         axes = [
-            (link_coordinates(band.grid.axes[name], parameter.link) - parameter.centre)
+            (link_coordinates(layout.grid.axes[name], parameter.link) - parameter.centre)
             / parameter.spread
-            for name, parameter in sample.parameters.items()
+            for name, parameter in sample.parameters_for(layout.cells).items()
         ]
         widths = [np.gradient(nodes) if nodes.size > 1 else np.ones(1) for nodes in axes]
         self.positions = np.ix_(*axes)
         self.log_measure = np.log(reduce(np.multiply, np.ix_(*widths)).clip(1e-300))
-        if (inclusion := sample.inclusion(band.grid.atoms)) is not None:
+        if (inclusion := sample.inclusion(layout.grid.atoms)) is not None:
             self.log_measure = self.log_measure + np.log(inclusion).reshape(self.log_measure.shape)
-        self.size_map = np.zeros((6, 9))
-        self.size_map[0, 6] = self.size_map[2, 7] = log_size
-        self.background = self.likelihood.mix(np.full(len(band.grid), 1 / len(band.grid)))
+        self.background = self.likelihood.mix(np.full(len(layout.grid), 1 / len(layout.grid)))
 
     def component(self, settings: FloatArray) -> FloatArray:
         """Rows of atoms: unnormalised weights, then their derivative in each of the settings."""
@@ -114,9 +109,9 @@ class _Canvas:
         """Return the weights, each cell's likelihood, and its gradient in the coefficients."""
         odds = expit(point[-1])
         shares = [1.0] if len(shape.maps) == 1 else [odds, 1 - odds]
-        weights, gradient = np.zeros(self.log_measure.size), np.zeros((9, self.counts.size))
+        weights, gradient = np.zeros(self.log_measure.size), np.zeros((7, self.counts.size))
         fitted, parts = _OUTLIER_SHARE * self.background, []
-        for share, settings_map in zip(shares, shape.maps + self.size_map, strict=True):
+        for share, settings_map in zip(shares, shape.maps, strict=True):
             rows = self.component(settings_map @ point + shape.offset)
             totals = rows.sum(axis=1)
             mixed = self.likelihood.mix_each(rows) / totals[0]
@@ -135,16 +130,13 @@ class _Evaluation:
     objective: float
     gradient: FloatArray
     information: FloatArray
-    weights: list[FloatArray]
+    weights: FloatArray
 
 
-def fit_reference(sample: Sample, bands: Sequence[Band]) -> list[FloatArray]:
-    """Return the reference's weights, all positive, on each band's grid."""
-    canvases = [
-        _Canvas(sample, band, log_size)
-        for band, log_size in zip(bands, _centred_log_sizes(bands), strict=True)
-    ]
-    curve = _fit(_CURVE, canvases, np.zeros(9))
+def fit_reference(layout: Layout) -> FloatArray:
+    """Return the reference's weights on the grid, which are all positive."""
+    canvas = _Canvas(layout)
+    curve = _fit(_CURVE, canvas, np.zeros(7))
     # The classes start with the curve's means and about its variances.
     start = curve.point.copy()
     start[[1, 3, 4, 5]] = (
@@ -153,25 +145,23 @@ def fit_reference(sample: Sample, bands: Sequence[Band]) -> list[FloatArray]:
         0.9 * np.exp(curve.point[1]),
         curve.point[4],
     )
-    classes = _fit(_TWO_CLASSES, canvases, start)
+    classes = _fit(_TWO_CLASSES, canvas, start)
     vote = expit(_log_evidence(_CURVE, curve) - _log_evidence(_TWO_CLASSES, classes))
     vote = np.clip(vote, _LEAST_VOTE, 1 - _LEAST_VOTE)
-    return [
-        (vote * first + (1 - vote) * second + _OUTLIER_SHARE / first.size) / (1 + _OUTLIER_SHARE)
-        for first, second in zip(curve.weights, classes.weights, strict=True)
-    ]
+    weights = vote * curve.weights + (1 - vote) * classes.weights
+    return (weights + _OUTLIER_SHARE / weights.size) / (1 + _OUTLIER_SHARE)
 
 
-def _fit(shape: _Shape, canvases: Sequence[_Canvas], start: FloatArray) -> _Evaluation:
+def _fit(shape: _Shape, canvas: _Canvas, start: FloatArray) -> _Evaluation:
     """Maximise the log posterior by scoring."""
-    current = _evaluate(shape, canvases, start)
+    current = _evaluate(shape, canvas, start)
     reach = 1.5
     for _ in range(_MAX_STEPS):
         move = dposv(current.information, current.gradient)[1]
         if move @ current.gradient < _LEAST_GAIN:
             break
         move *= min(1, reach / np.abs(move).max())
-        trial = _evaluate(shape, canvases, current.point + move)
+        trial = _evaluate(shape, canvas, current.point + move)
         gain = trial.objective - current.objective
         # Where the forecast of the gain was poor, the next step is shorter.
         poor = gain < move @ current.gradient / 10
@@ -188,23 +178,12 @@ def _log_evidence(shape: _Shape, fit: _Evaluation) -> float:
     return fit.objective - np.linalg.slogdet(fit.information)[1] / 2 - np.log(shape.prior_sd).sum()
 
 
-def _evaluate(shape: _Shape, canvases: Sequence[_Canvas], point: FloatArray) -> _Evaluation:
+def _evaluate(shape: _Shape, canvas: _Canvas, point: FloatArray) -> _Evaluation:
     """The log posterior, with the outer product of the cells' scores as its information."""
     precision = shape.prior_sd**-2
-    objective, gradient = -precision @ point**2 / 2, -precision * point
-    information, weights = np.diag(precision), []
-    for canvas in canvases:
-        band_weights, fitted, scores = canvas.score(shape, point)
-        scores /= fitted
-        objective += canvas.counts @ np.log(fitted)
-        gradient += scores @ canvas.counts
-        information += (scores * canvas.counts) @ scores.T
-        weights.append(band_weights)
+    weights, fitted, scores = canvas.score(shape, point)
+    scores /= fitted
+    objective = canvas.counts @ np.log(fitted) - precision @ point**2 / 2
+    gradient = scores @ canvas.counts - precision * point
+    information = (scores * canvas.counts) @ scores.T + np.diag(precision)
     return _Evaluation(point, float(objective), gradient, information, weights)
-
-
-def _centred_log_sizes(bands: Sequence[Band]) -> FloatArray:
-    if len(bands) == 1:
-        return np.zeros(1)
-    sizes = np.array([np.average(np.log(b.cells["size"]), weights=b.cells.counts) for b in bands])
-    return sizes - np.average(sizes, weights=[band.share for band in bands])

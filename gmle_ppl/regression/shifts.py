@@ -32,6 +32,11 @@ class Regression:
     response: LinkFit
     outcome: LinkFit
 
+    @property
+    def converged(self) -> bool:
+        """Whether both links settled."""
+        return self.response.converged and self.outcome.converged
+
     @cached_property
     def _response(self) -> "_Response":
         return _Response(self.sample, self.response)

@@ -28,7 +28,7 @@ def under_odds_ratio(
     spread = np.sqrt(np.maximum(p.variance, 1e-18))
     largest = np.maximum(p.mean * (1 - p.mean), spread**2)
     half_skew = (1 - 2 * p.mean) * spread / (largest + spread**2)
-    above = half_skew + np.sqrt(1 + half_skew**2)
+    above = np.exp(np.arcsinh(half_skew))
     low, high = (np.clip(p.mean + spread * score, 0, 1) for score in (-1 / above, above))
     at_low, at_high = (with_unobserved(node, observed_share, odds_ratio) for node in (low, high))
     mean = at_low + (at_high - at_low) / (1 + above**2)
@@ -41,7 +41,7 @@ def beta_margins(
     bounds: tuple[float | FloatArray, float | FloatArray],
     confidence_level: float,
 ) -> FloatArray:
-    """How far an interval reaches below and above the mean, if its shape is a beta's in `bounds`."""
+    """How far an interval reaches below and above the mean, for a beta's shape in `bounds`."""
     span = np.maximum(bounds[1] - bounds[0], 1e-300)
     centre = np.clip((mean - bounds[0]) / span, 1e-12, 1 - 1e-12)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -13,7 +13,7 @@ from scipy.special import expit
 from gmle_ppl._types import FloatArray
 
 _LINK_OFFSETS = np.linspace(-16, 16, 257)
-_NEIGHBOURS = np.arange(-2, 3)
+_NEIGHBOURS = np.arange(-3, 4)
 
 
 def proportion_axis(

@@ -55,6 +55,9 @@ class Sample(metaclass=_FrozenOnceMade):
     default_points = 300
     """Base nodes on each axis of the default grid."""
 
+    fixed_nodes = False
+    """Whether the axes list every value that a parameter may take."""
+
     name = ""
     notes: tuple[str, ...] = ()
     labels: NDArray[Any] | None = None

@@ -13,7 +13,7 @@ MAX_CELLS = 4000
 """Above this many distinct observations, close neighbours are pooled."""
 
 # Widths of a pool, in sampling standard deviations, tried from the finest.
-_RESOLUTIONS = 2.0 ** np.arange(-4, 3.5, 0.5)
+RESOLUTIONS = 2.0 ** np.arange(-4, 3.5, 0.5)
 _EXACT_UP_TO = 10
 _LOG_RATIO_PER_DEVIATION = 0.3
 
@@ -105,7 +105,7 @@ def collapse_units(
     if len(cells) <= most or neighbourhoods is None:
         return cells, index
     apart = [] if pattern is None else [pattern[cells.first]]
-    for resolution in _RESOLUTIONS:
+    for resolution in RESOLUTIONS:
         pools = group_index([*apart, *neighbourhoods(cells.columns, resolution)])
         if pools.max() < most:
             break

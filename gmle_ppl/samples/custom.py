@@ -43,6 +43,7 @@ class CustomSample(Sample):
     """
 
     model = "custom likelihood"
+    fixed_nodes = True
 
     def __init__(
         self,

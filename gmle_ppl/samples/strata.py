@@ -19,7 +19,7 @@ from gmle_ppl.samples.terms import Predictors, build_design
 from gmle_ppl.target import Target
 from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
-_COLUMNS = ("successes", "trials", "invited", "size", "labels")
+_COLUMNS = ("successes", "trials", "invited", "size", "labels", "index")
 # Sums and squares of sizes beyond this would overflow.
 _EXTREME_SIZE = 1e100
 
@@ -41,6 +41,8 @@ class Strata(StrataModel):
         A name for each stratum, used in errors and output.
     keys
         Columns that describe the strata: the covariates, and what ``compare(by=...)`` may name.
+    index
+        The pandas index by which a later ``by=`` is aligned. By default that of the columns.
     covariates
         The keys to use as covariates by default, if not all of them.
     predictors
@@ -67,6 +69,7 @@ class Strata(StrataModel):
         labels: ArrayLike | None = None,
         *,
         keys: Mapping[str, ArrayLike] | None = None,
+        index: ArrayLike | None = None,
         covariates: Sequence[str] | None = None,
         predictors: Sequence[str] = (),
         survey: Survey | None = None,
@@ -83,6 +86,10 @@ class Strata(StrataModel):
         )  # fmt: skip
         self.labels = None if labels is None else _names(labels, "labels", length)
         self.keys = {key: _names(values, key, length) for key, values in columns.items()}
+        given = (successes, trials, invited, size, labels, *columns.values())
+        indexes: Any = (column.index for column in given if hasattr(column, "iloc"))
+        index = next(indexes, None) if index is None else index
+        self.index = None if index is None else _names(index, "index", length)
         usual = self.keys if covariates is None else covariates
         self.covariates = tuple(find_key(self.keys, key, "covariates") for key in usual)
         self.predictors = tuple(find_key(self.keys, key, "predictors") for key in predictors)
@@ -147,6 +154,10 @@ class Strata(StrataModel):
     def select(self, rows: slice | NDArray[Any], *, name: str | None = None) -> "Strata":
         """Return the strata picked by a mask, a slice or positions."""
         return self.replace(**self._columns(rows), name=self.name if name is None else name)
+
+    def part(self, rows: NDArray[Any], name: str) -> "Strata":
+        """Return a domain's strata. Unlike those of `select`, they may all be empty."""
+        return self._with(**self._columns(rows), name=name)
 
     def thin(self, rate: float, *, rng: Seed = None) -> "Strata":
         """Keep each observation with probability `rate`, as in the paper's section 6.

@@ -53,14 +53,13 @@ class StrataModel(ProportionSample):
         return self.default_grid(cells, points) if grid is None else grid
 
     def cell_values(self, cells: Cells, name: str, nodes: FloatArray) -> FloatArray:
-        values = nodes
         if f"{name}_shift" in cells:
             shift = cells[f"{name}_shift"][:, None]
             unbounded = name == "rate" and self.invited is None
-            values = nodes * np.exp(shift) if unbounded else shifted_chance(nodes, shift)
-        if name == "rate" and "floor" in cells:
-            values = np.maximum(values, cells["floor"][:, None])
-        return values
+            nodes = nodes * np.exp(shift) if unbounded else shifted_chance(nodes, shift)
+            if name == "rate" and "floor" in cells:
+                nodes = np.maximum(nodes, cells["floor"][:, None])
+        return nodes
 
     def log_response(self, cells: Cells, trials: FloatArray, nodes: FloatArray) -> FloatArray:
         """Return the log probability of each cell's entry in `trials`, at G's `nodes` of rate."""

@@ -1,0 +1,59 @@
+"""A sample as the solvers see it: cells with their shifts, a grid, and their likelihood."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gmle_ppl._types import FloatArray
+from gmle_ppl.gmle.exact import Solution, maximise
+from gmle_ppl.gmle.likelihood import Likelihood, from_log_factors
+from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.cells import Cells
+from gmle_ppl.samples.densities import IMPOSSIBLE
+from gmle_ppl.samples.grid import Grid
+
+_FINEST_GAP_PER_UNIT = 1e-11
+
+
+class UnexplainedError(ValueError):
+    """Some observation is impossible at every atom of a grid."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Some `cells` of a `sample`, on a `grid`."""
+
+    sample: Sample
+    cells: Cells
+    grid: Grid
+
+    @cached_property
+    def log_factors(self) -> list[FloatArray]:
+        """The log-likelihood as a sum of matrices, each cells by the nodes of one axis."""
+        nodes = sum(map(len, self.grid.axes.values()))
+        refuse_above(len(self.cells) * nodes, MAX_MATRIX_ENTRIES, "likelihood entries")
+        factors = self.sample.log_factors(self.cells, self.grid)
+        impossible = np.any([factor.max(axis=1) < IMPOSSIBLE for factor in factors], axis=0)
+        if impossible.any():
+            cell = impossible.argmax()
+            columns = self.cells.columns.items()
+            values = ", ".join(f"{name} {column[cell]:g}" for name, column in columns)
+            raise UnexplainedError(f"no atom on the grid can produce the observation with {values}")
+        return factors
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """Cells by atoms."""
+        return from_log_factors(self.log_factors)
+
+    @cached_property
+    def best(self) -> Solution:
+        """A maximiser, as exact as rounding allows."""
+        counts = self.cells.counts
+        return maximise(self.likelihood, counts, tolerance=_FINEST_GAP_PER_UNIT * counts.sum())
+
+    def log_likelihood(self, weights: FloatArray) -> float:
+        """With all constants."""
+        return self.likelihood.log_likelihood(self.cells.counts, self.likelihood.mix(weights))

@@ -1,0 +1,89 @@
+"""Spread one profile's uncertainty over any domains and odds ratios.
+
+A target's margin has two independent parts. One is sampling error at the fitted G: of each unit's
+own value, and of the regression. The other is what the profile adds to that by letting G vary. A
+domain has as much of the second as it moves when G goes to the profile's ends.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.regression.matrix import Covariance
+from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
+from gmle_ppl.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a fit knows of some function, with one entry a unit.
+
+    `sensitivity` is the change in a unit's mean when logit p shifts by 1, and `information` is the
+    sum of the same times K. `covariance` is the regression's, whose rows are `cell_index`.
+    """
+
+    moments: Moments
+    bounds: tuple[float, float]
+    sensitivity: FloatArray
+    information: float
+    covariance: Covariance | None
+    cell_index: IntArray
+    observed_share: FloatArray | None
+
+    def values(self, means: FloatArray, odds_ratio: float) -> tuple[FloatArray, FloatArray | float]:
+        """The units' values under an odds ratio, and their slopes in the means."""
+        if odds_ratio == 1 or self.observed_share is None:
+            return means, 1.0
+        variance = np.minimum(self.moments.variance, means * (1 - means))
+        return under_odds_ratio(Moments(means, variance), self.observed_share, odds_ratio)
+
+    def sampling_margins(
+        self, target: Target, odds_ratio: float, level: float, *, shifts_known: bool = False
+    ) -> tuple[FloatArray, FloatArray]:
+        """Each domain's estimate, and its margins below and above it at the fitted G."""
+        values, slopes = self.values(self.moments.mean, odds_ratio)
+        pulls = target.shares * slopes
+        if self.covariance is None or shifts_known:
+            variance = target.total(pulls * self.sensitivity) ** 2 / self.information
+        else:
+            effects = pulls * self.sensitivity
+            variance = self.covariance.of_sums(effects, self.cell_index, target.domains)
+        if target.at_hand:
+            variance = variance + target.total(pulls**2 * self.moments.variance)
+        estimate = target.average(values)
+        return estimate, beta_margins(estimate, variance, self.reach(target, odds_ratio), level)
+
+    def reach(self, target: Target, odds_ratio: float) -> tuple[FloatArray, FloatArray]:
+        """The least and the greatest value that each domain could take."""
+        least, most = (
+            self.values(np.full(target.weights.size, b), odds_ratio)[0] for b in self.bounds
+        )
+        return target.average(least), target.average(most)
+
+
+def combined_ends(
+    evidence: Evidence,
+    profile_means: tuple[FloatArray, FloatArray],
+    whole: Target,
+    target: Target,
+    odds_ratio: float,
+    level: float,
+) -> FloatArray:
+    """Each domain's two ends, given the units' means at the ends of the profile of `whole`."""
+    centre, explained = evidence.sampling_margins(whole, 1.0, level, shifts_known=True)
+    profile = np.array([whole.average(means) for means in profile_means])
+    signs = np.array([[-1.0], [1.0]])
+    margins = np.maximum(signs * (profile - centre), 0)
+    # The share of each squared margin that G's freedom accounts for.
+    free = 1 - (explained / np.maximum(margins, 1e-150)) ** 2
+    if whole.at_hand:
+        free = np.maximum(free, 0)
+    estimate, sampling = evidence.sampling_margins(target, odds_ratio, level)
+    moves = np.array([target.average(evidence.values(m, odds_ratio)[0]) for m in profile_means])
+    moves = (moves - estimate) * (margins > 0)
+    # A domain may move against the whole, and then each end of the profile serves its other side.
+    pushes = np.maximum(signs[:, None] * moves, 0) ** 2 * free
+    added = np.where(free.min() < 0, pushes[[0, 1], [0, 1]], pushes.max(axis=1))
+    ends = estimate + signs * np.sqrt(np.maximum(sampling**2 + added, 0))
+    return np.clip(ends, *evidence.reach(target, odds_ratio))
