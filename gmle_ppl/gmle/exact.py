@@ -1,7 +1,7 @@
 """The exact optimum on a grid, by Newton's method on a small, changing set of atoms.
 
 The method is Wang's constrained Newton method (JRSS B, 2007), extended by a linear tilt so that it
-also finds the ends of intervals.
+also finds the ends of intervals. Its steps are primal-dual ones.
 """
 
 from dataclasses import dataclass
@@ -22,6 +22,11 @@ _RIDGE = 1e-12
 _ALL_CONSTRAINED_UP_TO = 150
 _LEAST_COVER = 0.01
 _LARGEST_FALL = 0.95
+_FEW_CELLS = 60
+_FIRST_ATOMS = 40
+_EM_STEPS = 5
+_NEWCOMERS = 14
+_LEAST_BEND = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,20 +86,22 @@ def solve_weights(
     tally = (
         np.ones(len(matrix)) if counts is None else checked_weights(counts, "counts", len(matrix))
     )
-    largest = matrix.max(axis=1)
-    if not (matrix.min() >= 0 and largest.max() < np.inf):
+    if not (matrix.min() >= 0 and matrix.max() < np.inf):
         cell, atom = np.argwhere(~((matrix >= 0) & (matrix < np.inf)))[0]
         raise ValueError(
             f"likelihood must be finite and non-negative; got {matrix[cell, atom]} "
             f"for cell {cell}, atom {atom}"
         )
-    if (unexplained := (largest == 0) & (tally > 0)).any():
-        raise ValueError(f"cell {unexplained.argmax()} has likelihood 0 at every atom")
-    if not tally.all():
-        matrix, tally = matrix[tally > 0], tally[tally > 0]
+    seen = tally.nonzero()[0]
+    if seen.size < tally.size:
+        matrix, tally = matrix[seen], tally[seen]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scaled = DenseLikelihood(matrix)
+    if scaled.log_scale.min() == -np.inf:
+        raise ValueError(f"cell {seen[scaled.log_scale.argmin()]} has likelihood 0 at every atom")
     weights = None if start is None else checked_weights(start, "start", matrix.shape[1])
     with one_blas_thread():
-        return maximise(DenseLikelihood(matrix), tally, start=weights, tolerance=tolerance)
+        return maximise(scaled, tally, start=weights, tolerance=tolerance)
 
 
 def checked_weights(values: ArrayLike, name: str, length: int) -> FloatArray:
@@ -122,33 +129,47 @@ def maximise(
     """Maximise log-likelihood + ``tilt @ w``.
 
     The objective is concave, so its largest directional derivative bounds what is left to gain.
+    `bend` is each cell's curvature in the quadratic model, relative to the true one.
     """
     total = counts.sum()
-    tilt = np.zeros(likelihood.atoms) if tilt is None else tilt
-    stiffness = 10 * (total + np.ptp(tilt))
-    support, weights = _starting_point(likelihood, counts, start)
-    fitted = likelihood.columns(support) @ weights
+    shares = counts / total
+    few_cells = tilt is None and counts.size <= _FEW_CELLS
+    stiffness = 10 * (total if tilt is None else total + np.ptp(tilt))
+    support, weights, fitted = _starting_point(likelihood, shares, start)
+    bend = np.ones(counts.size)
     for steps_left in range(_MAX_STEPS, -1, -1):
-        slopes = likelihood.pull(counts / fitted) + tilt
-        slopes -= total + tilt[support] @ weights
-        gap = slopes.max()
+        slopes, level = likelihood.pull(counts / fitted), total
+        if tilt is not None:
+            slopes, level = slopes + tilt, total + tilt[support].dot(weights)
+        gap = slopes[slopes.argmax()] - level
         if gap <= tolerance or not steps_left:
             break
-        newcomers = _promising_atoms(slopes, support, likelihood.layout, tolerance)
-        atoms = np.concatenate([support, newcomers])
-        current = np.concatenate([weights, np.zeros(newcomers.size)])
-        ratios = likelihood.columns(atoms) / fitted[:, None]
-        move = _newton_point(ratios, counts, slopes[atoms], current, stiffness) - current
-        length = _step_length(ratios @ move, counts, slopes[atoms] @ move)
+        atoms = np.concatenate([support, _newcomers(slopes, level, support, likelihood.layout)])
+        current = np.zeros(atoms.size)
+        current[: support.size] = weights
+        ratios, slopes = likelihood.columns(atoms), slopes[atoms] - level
+        ratios /= fitted[:, None]
+        if few_cells:
+            move = _least_squares_point(ratios, shares, bend) - current
+        else:
+            move = _newton_point(ratios, counts * bend, slopes, current, stiffness) - current
+        change = ratios.dot(move)
+        length = _step_length(change, counts, slopes.dot(move))
         if length == 0:
-            break
+            if not few_cells:
+                break
+            # The other form solves for the move itself, so it can make a finer one.
+            few_cells = False
         current += length * move
-        fitted = fitted * (ratios @ current)
-        support, weights = atoms[current > 0], current[current > 0]
-    everywhere = np.zeros(likelihood.atoms)
-    everywhere[support] = weights
+        growth = ratios.dot(current)
+        fitted *= growth
+        # The dual variable, counts / fitted, takes its own Newton step. So a cell that has fallen
+        # too far gets less curvature and comes back at once, where plain Newton would only double.
+        bend = np.maximum((1 - length * bend * change) * growth, _LEAST_BEND)
+        kept = current.nonzero()
+        support, weights = atoms[kept], current[kept]
     return Solution(
-        everywhere,
+        np.bincount(support, weights, likelihood.atoms).astype(np.float64, copy=False),
         likelihood.log_likelihood(counts, fitted),
         max(float(gap), 0.0),
         bool(gap <= tolerance),
@@ -156,43 +177,67 @@ def maximise(
 
 
 def _starting_point(
-    likelihood: Likelihood, counts: FloatArray, start: FloatArray | None
-) -> tuple[IntArray, FloatArray]:
-    """A few atoms that between them give every cell a fair likelihood."""
-    kept = np.zeros(0, dtype=np.int64)
-    if start is not None:
+    likelihood: Likelihood, shares: FloatArray, start: FloatArray | None
+) -> tuple[IntArray, FloatArray, FloatArray]:
+    """A few atoms that give every cell a fair likelihood, their weights, and those likelihoods."""
+    if start is None:
+        support = likelihood.best_atoms[:: 1 + shares.size // _FIRST_ATOMS]
+    else:
         # An optimum needs no more atoms than cells, and a dense start would make Newton slow.
-        kept = np.flatnonzero(start)
-        kept = kept[np.argsort(-start[kept])[: min(2 * counts.size + 20, 1000)]]
-        weights = start[kept] / start[kept].sum()
-        if np.all(likelihood.columns(kept) @ weights > 1e-6 * counts / counts.sum()):
-            return kept, weights
-    atoms = list(kept)
-    cover = likelihood.columns(kept).max(axis=1, initial=0)
-    while (uncovered := cover < _LEAST_COVER).any():
-        atoms.append(likelihood.best_atoms[np.argmax(counts * uncovered)])
-        cover = np.maximum(cover, likelihood.columns(np.array(atoms[-1:]))[:, 0])
-    support = np.array(atoms)
+        support = start.nonzero()[0]
+        support = support[np.argsort(-start[support])[: min(2 * shares.size + 20, 1000)]]
+        weights = start[support] / start[support].sum()
+        fitted = likelihood.columns(support).dot(weights)
+        if (fitted > 1e-6 * shares).all():
+            return support, weights, fitted
     columns = likelihood.columns(support)
-    weights = (counts / columns.sum(axis=1)) @ columns
-    return support, weights / weights.sum()
+    cover = columns.max(axis=1)
+    while cover.min() < _LEAST_COVER:
+        neediest = np.argmax(shares * (cover < _LEAST_COVER))
+        support = np.append(support, likelihood.best_atoms[neediest])
+        cover = np.maximum(cover, likelihood.columns(support[-1:])[:, 0])
+    if support.size > columns.shape[1]:
+        columns = likelihood.columns(support)
+    weights = shares.dot(columns)
+    # EM steps of twice the length cost no more. The last is a plain one, so the weights sum to 1.
+    for _ in range(_EM_STEPS):
+        weights *= (shares / columns.dot(weights)).dot(columns) ** 2
+    weights *= (shares / columns.dot(weights)).dot(columns)
+    return support, weights, columns.dot(weights)
 
 
-def _promising_atoms(
-    slopes: FloatArray, support: IntArray, layout: tuple[int, ...], tolerance: float
+def _newcomers(
+    slopes: FloatArray, level: float, support: IntArray, layout: tuple[int, ...]
 ) -> IntArray:
-    """The steepest local peaks of the directional derivative, outside the support."""
-    peaks = slopes > tolerance / 2
-    peaks[1:] &= slopes[1:] >= slopes[:-1]
-    peaks[:-1] &= slopes[:-1] >= slopes[1:]
-    if len(layout) == 2 and layout[0] > 1:
-        stride = layout[1]
-        peaks[stride:] &= slopes[stride:] >= slopes[:-stride]
-        peaks[:-stride] &= slopes[:-stride] >= slopes[stride:]
-    peaks[support] = False
-    atoms = np.flatnonzero(peaks)
-    most = 20 + support.size
-    return atoms if atoms.size <= most else atoms[np.argpartition(-slopes[atoms], most)[:most]]
+    """The steepest atom outside the support, and a spread of others whose slopes exceed `level`."""
+    outside = slopes.copy()
+    outside[support] = -np.inf
+    rising, most = outside > level, _NEWCOMERS + support.size // 2
+    # On a known grid, a peak speaks for the slope around it.
+    if len(layout) == 2 and np.count_nonzero(rising) > _NEWCOMERS:
+        for stride in (1, layout[1]):
+            rising[stride:] &= outside[stride:] >= outside[:-stride]
+            rising[:-stride] &= outside[:-stride] >= outside[stride:]
+    atoms = rising.nonzero()[0]
+    if 2 * atoms.size <= 3 * most:
+        return atoms
+    stride = 1 + atoms.size // most
+    return atoms[atoms.searchsorted(outside.argmax()) % stride :: stride]
+
+
+def _least_squares_point(ratios: FloatArray, shares: FloatArray, bend: FloatArray) -> FloatArray:
+    """Maximise the quadratic model without forming its curvature, which is quicker for few cells.
+
+    On weights that sum to 1 the model is a sum of squares with no constant. So a last row that
+    asks for that sum decides only the scale of the answer.
+    """
+    system = np.empty((shares.size + 1, ratios.shape[1]))
+    np.multiply(ratios - (1 + 1 / bend)[:, None], np.sqrt(shares * bend)[:, None], system[:-1])
+    system[-1] = 1
+    target = np.zeros(shares.size + 1)
+    target[-1] = 1
+    weights = nnls(system, target, maxiter=30 * ratios.shape[1])[0]
+    return weights / weights.sum()
 
 
 def _newton_point(
@@ -255,10 +300,10 @@ def _step_length(change: FloatArray, counts: FloatArray, slope: float) -> float:
     """
     if not slope > 0:
         return 0.0
-    length = _LARGEST_FALL / max(-change.min(), _LARGEST_FALL)
+    length = _LARGEST_FALL / max(-change[change.argmin()], _LARGEST_FALL)
     while length > 1e-12:
         step = length * change
-        if counts @ (step - np.log1p(step)) <= 2 / 3 * length * slope:
+        if counts.dot(step - np.log1p(step)) <= 2 / 3 * length * slope:
             return length
         length /= 2
     return 0.0
