@@ -1,27 +1,24 @@
-"""The report's figures, drawn without pyplot and embedded as PNG."""
+"""The report's figures, drawn without pyplot and embedded as PNG. They show only what is held."""
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
-from operator import itemgetter
 from typing import Any
 
 import matplotlib.style
-import numpy as np
+import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from gmle_ppl.comparison.checks import PREDICTION, PRIOR_SENSITIVITY, Check
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.comparison.result import Result
+from gmle_ppl.fit import Check
 from gmle_ppl.report import plots
+from gmle_ppl.report.plots.sources import fits_of, two_fits
 
 # Small enough that the lettering can still be read when the figure fills a phone's width.
-_SIZE = (4.8, 3.3)
+_WIDTH, _HEIGHT = 4.8, 3.3
 _DOTS_PER_INCH = 170
-_MANY_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,90 +30,82 @@ class Picture:
     source: str
 
 
-def headline_pictures(result: Result) -> list[Picture]:
-    """Draw the estimates, and the evidence behind their intervals."""
-    shown = "The profile likelihood is the best fit that any G gives each value."
-    if "posterior" in result.table.index:
-        shown += " Where it is flat, the posterior's shape comes from the prior."
-    return [
-        _picture(plots.estimates, result, "Estimates", "Each estimate with its interval."),
-        _picture(plots.uncertainty, result, "What the data can tell", shown),
-    ]
-
-
-def detail_pictures(result: Comparison, checks: Sequence[Check]) -> list[Picture]:
-    """Draw the data, the fits and the diagnostics of one sample."""
-    floors = None
-    if len(result.sample.cells) > _MANY_CELLS:
-        floors = np.array([0, 0.05, 0.2, 0.5]) * result.gmle.expect(itemgetter("rate"))
-    pictures = [
-        _picture(
-            plots.data,
-            result,
-            "The data",
-            "Bubbles count the observed. If the line slopes, the unobserved probably differ too.",
-        ),
-        _picture(
-            plots.shrinkage,
-            result,
-            "Shrinkage",
-            "Each raw ratio is pulled toward those of similar strata, most where K is small.",
-        ),
-        *_mixing_pictures(result),
-        _picture(
-            plots.cell_frequencies,
-            result,
-            "Fit of the GMLE",
-            "Observed frequencies should be near the fitted ones.",
-        ),
-        _picture(
-            partial(plots.response_floor, min_rates=floors),
-            result,
-            "Sensitivity to a response floor",
-            "The interval if you can assume that nobody responds less than a given amount.",
-        ),
-    ]
-    if (posterior := result.posterior) is None:
+def assumption_pictures(result: Any, ladder: pd.DataFrame, value: float | None) -> list[Picture]:
+    """Draw the ladder and, where odds ratios apply, the way to the tipping point `value`."""
+    caption = "The less that is assumed, the wider the interval."
+    pictures = [_picture(partial(plots.ladder, result, table=ladder), "The ladder", caption)]
+    if not hasattr(getattr(result, "treated", result).sample, "observed_share"):
         return pictures
-    tables = {check.name: check.table for check in checks}
-    caption = "Observed frequencies should mostly lie within the 95% predictive ranges."
-    pictures.append(_picture(plots.cell_frequencies, tables[PREDICTION], PREDICTION, caption))
-    if (priors := tables[PRIOR_SENSITIVITY]) is not None:
-        caption = "The posterior, refitted with one part of the prior changed at a time."
-        pictures.append(_picture(plots.prior_sensitivity, priors, PRIOR_SENSITIVITY, caption))
+    caption = "The answer if the unobserved differ from the observed in their own group."
+    pictures.append(_picture(partial(plots.tipping_point, result, value), "Tipping point", caption))
+    if hasattr(result, "arms"):
+        caption = "Each arm gets its own odds ratio. Thin lines give the estimate."
+        draw = partial(plots.tipping_map, result, value)
+        pictures.append(_picture(draw, "Two-way map", caption, height=4.2))
+    return pictures
+
+
+def effects_picture(effects: pd.DataFrame) -> Picture:
+    """Draw each term's effects."""
+    height = 1.2 + 0.4 * len(effects.index.unique("term"))
+    caption = "A point is one level of a term, and the outermost are named."
+    return _picture(partial(plots.effects, effects), "Effects", caption, height=min(height, 60))
+
+
+def diagnostic_pictures(result: Any, checks: Sequence[Check]) -> list[Picture]:
+    """Draw the data, the fits and the checks of one comparison."""
+    caption = "Bubbles count the observed. If the line slopes, the unobserved probably differ too."
+    pictures = [_picture(partial(plots.data, result), "The data", caption)]
+    if fits_of(result, "mixing"):
+        caption = "Each raw ratio is pulled toward those of similar strata, most where K is small."
+        pictures.append(_picture(partial(plots.shrinkage, result), "Shrinkage", caption))
+    pictures += _mixing_pictures(result)
+    caption = "Observed frequencies should be near the fitted ones."
+    pictures += [
+        _picture(partial(plots.cell_frequencies, check.table), check.name, caption)
+        for check in checks
+        if check.table is not None and "observed" in check.table
+    ]
     # ArviZ would double the time that a page takes, so its plots appear only when they can help.
-    if posterior.converged:
-        return pictures
-    return [
-        *pictures,
-        _picture(plots.trace, result, "Trace", "The chains should overlap, with no drift."),
-        _picture(plots.rank, result, "Ranks", "The chains should stay within the grey envelope."),
-    ]
+    for name, fit, _ in fits_of(result, "trace"):
+        if not fit.converged:
+            caption = "The chains should overlap, with no drift."
+            pictures.append(_picture(partial(plots.trace, fit), f"Trace of {name}", caption))
+    return pictures
 
 
-def _mixing_pictures(result: Comparison) -> list[Picture]:
+def _mixing_pictures(result: Any) -> list[Picture]:
+    if not (rows := two_fits(result, "mixing")):
+        return []
     # Drawn as a pair to share scales, but on separate figures, so that a phone can stack them.
     with matplotlib.style.context("default"):
-        figures = [_new_figure(), _new_figure()]
-        plots.mixings(result, ax=[figure.add_subplot() for figure in figures])
-        first, second = map(_data_address, figures)
-    other = "the paper's recipe" if result.posterior is None else "the posterior"
-    return [
-        Picture("G by the default GMLE", "The joint distribution of response and p.", first),
-        Picture(f"G by {other}", "The same scales. G is far less certain than its mean.", second),
+        figures = [_new_figure(_HEIGHT) for _ in rows]
+        axes = [figure.add_subplot() for figure in figures]
+        if len(rows) > 1:
+            plots.mixings(result, ax=axes)
+        else:
+            plots.mixing(result, ax=axes[0])
+        sources = list(map(_data_address, figures))
+    terms = ", apart from the terms' effects" if result.sample.design.outcome else ""
+    captions = [
+        f"How response and p vary together over the strata{terms}.",
+        "The same scales. G is far less certain than its mean.",
     ]
+    return list(map(Picture, [f"G by {row.name}" for row in rows], captions, sources))
 
 
-def _picture(plot: Callable[..., Any], source: object, title: str, caption: str) -> Picture:
+def _picture(
+    draw: Callable[..., Any], title: str, caption: str, height: float = _HEIGHT
+) -> Picture:
     # The caller's own style, perhaps dark or set in TeX, is put aside and then restored.
     with matplotlib.style.context("default"):
-        figure = _new_figure()
-        plot(source, ax=figure.add_subplot())
+        figure = _new_figure(height)
+        draw(ax=figure.add_subplot())
         return Picture(title, caption, _data_address(figure))
 
 
-def _new_figure() -> Figure:
-    return FigureCanvasAgg(Figure(_SIZE, _DOTS_PER_INCH, layout="constrained")).figure
+def _new_figure(height: float) -> Figure:
+    return FigureCanvasAgg(Figure((_WIDTH, height), _DOTS_PER_INCH, layout="constrained")).figure
 
 
 def _data_address(figure: Figure) -> str:

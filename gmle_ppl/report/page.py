@@ -6,44 +6,59 @@ from importlib.metadata import version
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
-from gmle_ppl import __version__
+from gmle_ppl._version import __version__
+from gmle_ppl.atomic import FilePath, check_writable, write_atomically
 from gmle_ppl.comparison.checks import decimals, run_checks
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.comparison.contrast import Contrast
-from gmle_ppl.comparison.result import Result
-from gmle_ppl.report import prose
-from gmle_ppl.saving.atomic import FilePath, check_writable, write_atomically
+from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.report import prose, tables
+from gmle_ppl.report.text import printable
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pymc", "arviz")
 
 
-def render_page(result: Result, path: FilePath | None = None) -> str:
-    """Return the report, which loads nothing and runs no script, and write it to any `path`."""
-    # Only the full page needs matplotlib.
-    from gmle_ppl.report import figures, plots
+def render_page(
+    result: BaseResult, path: FilePath | None = None, tipping_point: float | None = None
+) -> str:
+    """Return the report, which loads nothing and runs no script, and write it to any `path`.
 
-    if not isinstance(result, Comparison | Contrast):
-        raise ValueError(f"expected a result of compare or contrast; got {type(result).__name__}")
+    `tipping_point` is a value whose tipping point to show. A contrast's default is no effect.
+    """
+    # Only the full page needs matplotlib.
+    from gmle_ppl.report import figures
+    from gmle_ppl.report.plots.sources import fits_of, looks_of
+
     if path is not None:
         check_writable(path)
-    samples = result.arms if isinstance(result, Contrast) else {"": result}
-    sections = []
-    for name, part in samples.items():
-        checks = run_checks(part)
-        pictures = figures.detail_pictures(part, checks)
-        sections.append({"name": name, "result": part, "checks": checks, "pictures": pictures})
-    posterior = next(iter(samples.values())).posterior
+    ladder = result.shown_ladder
+    value = getattr(result, "null_value", None) if tipping_point is None else tipping_point
+    # A domain's model, and so its diagnostics, are those of the joint fit.
+    joint: Any = result.whole or result
+    parts = []
+    for name, part in getattr(joint, "arms", {"": joint}).items():
+        checks, effects = run_checks(part, refit=False), part.effects
+        parts.append(
+            {
+                "name": name,
+                "result": part,
+                "checks": checks,
+                "pictures": figures.diagnostic_pictures(part, checks),
+                "effects": effects,
+                "effects_picture": None if effects is None else figures.effects_picture(effects),
+            }
+        )
     page = _render(
         "page.html",
         result=result,
-        findings=prose.findings(result),
-        assumptions=prose.assumptions(result),
-        methods=prose.METHODS,
-        colours=plots.COLOURS,
-        headline=figures.headline_pictures(result),
-        sections=sections,
-        prior=None if posterior is None else posterior.prior,
+        prose=prose,
+        colours={name: look["color"] for name, look in looks_of(result).items()},
+        ladder=ladder,
+        assumed=[] if ladder is None else figures.assumption_pictures(result, ladder, value),
+        tipping="" if value is None else prose.tipping(result, value),
+        tipping_point=tipping_point,
+        parts=parts,
+        priors={row.name: row.fit.prior for row in fits_of(parts[0]["result"], "prior")},
         versions={
             "gmle_ppl": __version__,
             "Python": platform.python_version(),
@@ -55,15 +70,13 @@ def render_page(result: Result, path: FilePath | None = None) -> str:
     return page
 
 
-def render_summary(result: Result) -> str:
-    """Return the heading, estimates, notes and domains. It draws nothing, so it is instant."""
+def render_summary(result: BaseResult) -> str:
+    """Return the heading, estimates, misfit, domains and notes. It draws nothing."""
     return _render("summary.html", result=result)
 
 
 def _render(template: str, **context: Any) -> str:
-    text = _environment().get_template(template).render(**context)
-    # A file name can hold bytes that are not text, and UTF-8 has no way to write those.
-    return text.encode(errors="replace").decode()
+    return _environment().get_template(template).render(**context)
 
 
 @cache
@@ -71,12 +84,18 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gmle_ppl.report"),
         autoescape=True,
+        # Every value passes through here, so no template can forget to make it printable.
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["decimals"] = decimals
-    environment.filters["fixed"] = lambda value, places: f"{value:z.{places}f}"
-    environment.filters["count"] = lambda value: f"{value:,}"
-    environment.filters["percent"] = lambda share: f"{100 * share:g}%"
+    environment.globals.update(
+        decimals=decimals,
+        domain_summary=tables.domain_summary,
+        effect_ranges=tables.effect_ranges,
+        scale_for=tables.Scale.spanning,
+    )
+    environment.filters.update(fixed=tables.fixed, percent=tables.percent, count="{:,}".format)
+    environment.tests["known"] = lambda value: value == value
     return environment

@@ -1,85 +1,181 @@
-"""Plain sentences on what a result shows and what it assumes."""
+"""Plain sentences on what a result shows and what it assumes, for a reader new to the method."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from gmle_ppl.comparison.checks import decimals
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.comparison.contrast import Contrast
-from gmle_ppl.samples.proportions import ProportionSample
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.report.tables import INTERVAL, fixed, percent
 
-METHODS = {
-    "naive": "The mean of X / K over the strata that are not empty.",
-    "collapse": "All successes over all observations, as if there were one stratum.",
-    "gmle": "Maximum likelihood for G, penalised toward a reference fitted to the same data.",
-    "gmle_em": "Greenshtein and Ritov's recipe: EM from a uniform start, stopped early.",
-    "posterior": "The posterior mean under a Dirichlet-process prior on G.",
+_WHOM = {
+    "population": "In the whole population",
+    "strata": "In the average group",
+    "mixture": "In the average group of the kind sampled",
+    "": "Among everybody who was called",
 }
+_RATIOS = {"ratio": "the share with {} is", "odds_ratio": "the odds of {} are"}
 
 
-def findings(result: Comparison | Contrast) -> list[str]:
-    """Say what the estimates are, and why they differ."""
-    table, places = result.table, decimals(result.table)
-    level = f"{100 * result.confidence_level:g}%"
+def samples(result: Any) -> list[Any]:
+    """Return the data of a comparison, or of both arms of a contrast."""
+    return [part.sample for part in getattr(result, "arms", {"": result}).values()]
 
-    def value(row: str, column: str = "estimate") -> str:
-        return f"{table.loc[row, column]:z.{places}f}"
 
-    def with_interval(row: str, kind: str) -> str:
-        return f"{value(row)} ({level} {kind} interval {value(row, 'low')} to {value(row, 'high')})"
+def title(result: Any) -> str:
+    """Name a report by its data."""
+    names = dict.fromkeys(sample.name for sample in samples(result) if sample.name)
+    plain = "Treated against control" if hasattr(result, "arms") else "An estimated proportion"
+    return " against ".join(names) or plain
 
-    sentences = [f"The default GMLE is {with_interval('gmle', 'profile')}."]
-    if "posterior" in table.index:
-        sentences[0] += f" The posterior mean is {with_interval('posterior', 'credible')}."
-    if isinstance(result, Contrast):
-        spans_zero = table.loc["gmle", "low"] <= 0 <= table.loc["gmle", "high"]
-        sentences += [
-            f"The profile interval {'includes' if spans_zero else 'excludes'} 0. The crude "
-            f"difference is {value('collapse')}; it compares arms that may come from different "
-            "strata, while the GMLE averages both arms over the same ones."
-        ]
-    elif isinstance(result.sample, Strata):
-        skipped = (
-            "skips the empty strata" if result.sample.empty_share else "has no stratum to skip"
+
+def answer(result: Any) -> str:
+    """Say what was measured, in whom, the estimate, its interval and what it assumes."""
+    sample, row = samples(result)[0], result.table.loc[result.leading]
+    if np.isnan(row["estimate"]):
+        return "No method gave an estimate."
+    outcome = getattr(sample, "outcome", "")
+    outcome = f"the outcome “{outcome}”" if outcome else "the outcome"
+    whom = _WHOM[getattr(sample, "target_name", "")]
+    if result.whole is not None:
+        whom = f"{whom.replace('whole ', '')} where {result.domain_name} is {result.label}"
+    places, measure = decimals(result.table), getattr(result, "measure", "")
+    if measure in _RATIOS:
+        estimate, low, high = (fixed(row[name], places - 1) for name in INTERVAL)
+        claim = f"{_RATIOS[measure].format(outcome)} an estimated {estimate} times as high"
+    elif measure:
+        estimate, low, high = (
+            f"{fixed(100 * abs(row[name]), places - 2)} {'lower' if row[name] < 0 else 'higher'}"
+            for name in INTERVAL
         )
-        sentences += [
-            f"The naive estimate, {value('naive')}, {skipped}. The collapsed one, "
-            f"{value('collapse')}, gives more weight to strata with more observations. If p is "
-            "related to response, either habit is a bias, which their intervals do not allow for."
-        ]
+        points = estimate.replace(" ", " percentage points ")
+        claim = f"the share with {outcome} is an estimated {points}"
     else:
-        sentences += [f"Those who answered give {value('naive')}, which ignores those who did not."]
-    width = "The profile interval ranges over every mixing distribution, G, that fits the data"
-    if "posterior" in table.index:
-        width += ", so it is usually wider than the credible interval, which leans on its prior"
-    if _sample(result).size is not None:
-        width += ". It treats the strata as draws from G, so it is wide when they are few"
-    return [*sentences, f"{width}."]
+        estimate, low, high = (f"{fixed(100 * row[name], places - 2)}%" for name in INTERVAL)
+        claim = f"the share with {outcome} is an estimated {estimate}"
+    if measure:
+        claim += f" with treatment {'as' if measure in _RATIOS else 'than'} without"
+    interval = f"{percent(result.confidence_level)} interval {low} to {high}"
+    if row[INTERVAL].isna().any():
+        interval = "with no interval"
+    if not result.methods[result.leading]:
+        return f"{whom}, {claim} ({interval}), on the assumptions of the analyst's own method."
+    return f"{whom}, {claim} ({interval}), assuming {_premise(result)}."
 
 
-def assumptions(result: Comparison | Contrast) -> list[str]:
-    """Say what must be true for the estimates to be trusted."""
-    sample = _sample(result)
-    if not isinstance(sample, Strata):
-        within = "A person's answer does not depend on which call reaches them."
-        model = "Each call to a person succeeds with the same chance, independently."
+def _premise(result: Any) -> str:
+    """What the leading row takes for granted of those whom it did not see."""
+    sample, is_contrast = samples(result)[0], hasattr(result, "arms")
+    specs = [each.spec for each in samples(result)]
+    spec = specs[0]
+    if any(other.odds_ratio != spec.odds_ratio for other in specs):
+        return "; ".join(result.assumptions)
+    if not hasattr(sample, "keys"):
+        clauses = ["that an answer does not depend on which call obtained it"]
+    elif spec.odds_ratio == (0, np.inf):
+        clauses = ["nothing about the outcomes that were not observed"]
+    elif spec.odds_ratio != (1, 1):
+        times = " to ".join(f"{ratio:g}" for ratio in dict.fromkeys(spec.odds_ratio))
+        others = "those not observed in an arm" if is_contrast else "those not observed"
+        clauses = [f"that in each group {others} have {times} times the odds of those observed"]
+    elif is_contrast:
+        clauses = ["that in each group the treated and the untreated are otherwise alike"]
     else:
-        within = "Within a stratum, those observed are like those who were not."
-        if isinstance(result, Contrast):
-            within = "Within a stratum, treatment is unrelated to what the outcome would have been."
-        if sample.invited is not None:
-            count = "binomial among those invited"
-        else:
-            count = "Poisson" if sample.size is None else "Poisson, with the size as its exposure"
-        model = f"A stratum's number of observations, K, is {count}. Its X is binomial, given K."
-    covariate = "the number invited" if sample.size is None else "population size"
-    shared = f", which may change with {covariate}" if "size" in sample.cells else ""
-    return [
-        f"{within} No estimator here corrects a bias within strata.",
-        f"{model} The pairs of response rate and p come from one unknown distribution, G{shared}.",
-        "The default GMLE is penalised toward a reference distribution fitted to the same data. "
-        "Where the data say little, as about those who rarely respond, it follows that reference"
-        + (", and the posterior follows its prior." if "posterior" in result.table.index else "."),
-    ]
+        clauses = ["that in each group those not observed are like those who were"]
+    if spec.min_rate:
+        clauses.append(f"that no response rate is under {spec.min_rate:g}")
+    if spec.min_relative_rate:
+        share = percent(spec.min_relative_rate)
+        clauses.append(f"that no response rate is under {share} of what would be expected")
+    return _listed(clauses)
 
 
-def _sample(result: Comparison | Contrast) -> ProportionSample:
-    return result.treated.sample if isinstance(result, Contrast) else result.sample
+def facts(result: Any) -> dict[str, str]:
+    """Name the outcome, the strata and the data."""
+    parts = samples(result)
+    sample, counts = parts[0], [f"{each.trials.sum():,}" for each in parts]
+    found = {"Outcome": getattr(sample, "outcome", "")}
+    if not hasattr(sample, "keys"):
+        found["People"] = f"{len(sample):,} on record, of whom {counts[0]} answered"
+        return {**found, "Data": sample.name}
+    keys = [str(key) for key in sample.covariates if key not in sample.predictors]
+    groups = f"{len(sample):,}" + (f", by {_listed(keys)}" if keys else "")
+    if hasattr(result, "arms"):
+        both = result.overlap["both"]
+        groups += f"; {both:.0%} of the target is in groups that have both treated and untreated"
+        observed = f"{counts[0]} treated and {counts[1]} untreated"
+    else:
+        empty, observed = np.count_nonzero(sample.trials == 0), counts[0]
+        groups += f"; {empty:,} with no observation" if empty else "; all have observations"
+        if empty and sample.target_name == "population":
+            groups += f", holding {sample.empty_population_share:.0%} of the population"
+    if sample.survey is not None:
+        observed += ", from a survey with weights or clusters"
+    names = dict.fromkeys(each.name for each in parts if each.name)
+    return {**found, "Groups (strata)": groups, "Observations": observed, "Data": "; ".join(names)}
+
+
+def agreement(result: Any) -> str:
+    """Say which row the answer comes from, and how far the others are from it."""
+    estimates, places = result.table["estimate"].dropna(), decimals(result.table)
+    if result.leading not in estimates:
+        return ""
+    sentence = f"The answer above is the row “{result.leading}”."
+    if others := estimates.drop(result.leading).tolist():
+        span = " to ".join(dict.fromkeys(fixed(end, places) for end in (min(others), max(others))))
+        sentence += f" The other {'methods give' if len(others) > 1 else 'method gives'} {span}."
+    return sentence
+
+
+def scope(result: Any) -> str:
+    """Say what the intervals are for."""
+    if samples(result)[0].aim.at_hand:
+        return "Each interval is for the very strata in the data, empty ones included."
+    return "Each interval is for the wider population from which these units were drawn."
+
+
+def tipping(result: Any, value: float) -> str:
+    """Say how unlike the observed the others must be for the estimate to be `value`."""
+    point = result.tipping_point(value)
+    if np.isnan(point.estimate):
+        return ""
+    goal = "no effect" if value == getattr(result, "null_value", None) else f"{value:g}"
+    who = "those not observed would need {} times the odds of those observed in the same group"
+    if hasattr(result, "arms"):
+        who = "the untreated would need {} times the odds of the treated, other things being equal"
+    sentence = f"No odds ratio brings the estimate to {goal}."
+    if 0 < point.estimate < np.inf:
+        sentence = f"For the estimate to reach {goal}, {who.format(_ratio(point.estimate))}."
+    if np.isnan(point.low) or point.high == 0 or point.low == np.inf:
+        return sentence
+    if point.low == 0:
+        span = "any odds ratio" + ("" if point.high == np.inf else f" up to {_ratio(point.high)}")
+    else:
+        upward = "upward" if point.high == np.inf else f"to {_ratio(point.high)}"
+        span = f"odds ratios from {_ratio(point.low)} {upward}"
+    return f"{sentence} The interval includes {goal} at {span}."
+
+
+def model(result: Any) -> str:
+    """State the sampling model."""
+    sample = samples(result)[0]
+    if not hasattr(sample, "keys"):
+        counts = "Each call to a person succeeds at that person's own response rate, independently."
+    else:
+        count = "Poisson" if sample.size is None else "Poisson, with the size as its exposure"
+        count = count if sample.invited is None else "binomial among those invited"
+        counts = (
+            f"A stratum's number of observations, K, is {count}. Its successes, X, are binomial "
+            "given K, with proportion p."
+        )
+    terms = [str(name) for name in sample.design.names]
+    shifted = f", and are shifted by the effects of {_listed(terms)}" if terms else ""
+    return f"{counts} The pairs of response rate and p come from a distribution, G{shifted}."
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

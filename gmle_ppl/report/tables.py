@@ -1,26 +1,23 @@
 """The numbers that text, plots and the page all show, and how they are rounded."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+
+from gmle_ppl._types import IntArray
+from gmle_ppl.comparison.checks import decimals
+from gmle_ppl.comparison.result import BaseResult
 
 ENDS = ["low", "high"]
 INTERVAL = ["estimate", *ENDS]
-_MOST_DECIMALS = 10
-
-
-def decimals(table: pd.DataFrame) -> int:
-    """How many decimals show a table's narrowest interval to about two figures; at least 3.
-
-    A table with no intervals shows its largest estimate to two figures.
-    """
-    widths = table["high"] - table["low"]
-    scale = widths[widths > 0].min() if (widths > 0).any() else table["estimate"].abs().max()
-    if not 0 < scale < np.inf:
-        return 3
-    return int(np.clip(1 - np.floor(np.log10(scale)), 3, _MOST_DECIMALS))
+_COUNTS = {
+    "observations": "observations",
+    "treated_observations": "treated",
+    "control_observations": "control",
+    "raw_proportion": "raw",
+}
 
 
 def fixed(value: float, places: int) -> str:
@@ -40,7 +37,7 @@ class DomainSummary:
     Attributes
     ----------
     counts
-        "observations", and their "raw" value.
+        "observations" and their "raw" proportion, or a contrast's "treated" and "control".
     lead
         The leading estimator's "estimate", "low" and "high".
     others
@@ -56,8 +53,13 @@ class DomainSummary:
         """The decimals to show."""
         return decimals(self.lead)
 
+    @property
+    def order(self) -> IntArray:
+        """The domains' positions, from the highest estimate to the lowest."""
+        return np.argsort(-self.lead["estimate"].to_numpy(), kind="stable")
 
-def domain_rows(result: Any) -> dict[str, pd.DataFrame]:
+
+def domain_rows(result: BaseResult) -> dict[str, pd.DataFrame]:
     """Return each estimator's part of the domain table, with a row for every domain."""
     stacked = result.domain_table
     labels = stacked.index.unique(0)
@@ -67,15 +69,44 @@ def domain_rows(result: Any) -> dict[str, pd.DataFrame]:
     }
 
 
-def domain_summary(result: Any) -> DomainSummary:
+def domain_summary(result: BaseResult) -> DomainSummary:
     """Lay a result's domains out side by side."""
     rows = domain_rows(result)
-    lead = rows.pop(result.lead)
-    counts = lead[["observations", "raw_proportion"]].set_axis(["observations", "raw"], axis=1)
+    lead = rows.pop(result.leading)
+    counts = lead.filter(list(_COUNTS)).rename(columns=_COUNTS)
     others = {
         name: table["estimate"]
         for name, table in rows.items()
         if table["estimate"].notna().any()
-        and not np.allclose(table["estimate"], counts["raw"], atol=0, equal_nan=True)
+        and not np.allclose(table["estimate"], counts.get("raw", np.nan), atol=0, equal_nan=True)
     }
     return DomainSummary(counts, lead[INTERVAL], pd.DataFrame(others, lead.index))
+
+
+def effect_ranges(effects: pd.DataFrame) -> pd.DataFrame:
+    """Return how far apart each term's highest and lowest levels are, in each link."""
+    terms = effects[["response", "p"]].groupby(level="term", sort=False)
+    return terms.max() - terms.min()
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis from `start` to `stop`, for intervals that are drawn inside a table."""
+
+    start: float
+    stop: float
+
+    @classmethod
+    def spanning(cls, *values: ArrayLike) -> "Scale":
+        """Return an axis with round ends that holds every finite value."""
+        numbers = np.concatenate([np.ravel(np.asarray(each, dtype=float)) for each in values])
+        numbers = numbers[np.isfinite(numbers)]
+        if not numbers.size:
+            return cls(0.0, 1.0)
+        step = 10 ** np.floor(np.log10((np.ptp(numbers) or abs(numbers[0]) or 1) / 3))
+        start, stop = np.floor(numbers.min() / step), np.ceil(numbers.max() / step)
+        return cls(float(start * step), float(max(stop, start + 1) * step))
+
+    def __call__(self, value: float) -> float:
+        """Return a value's place, in percent of the axis."""
+        return round(100 * min(max((value - self.start) / (self.stop - self.start), 0), 1), 1)

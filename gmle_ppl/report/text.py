@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
-from gmle_ppl.report.tables import ENDS, decimals, domain_summary, fixed, percent
+from gmle_ppl.comparison.checks import decimals
+from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.report.tables import ENDS, domain_summary, fixed, percent
 
 # Controls, line separators, overrides of the writing direction, and bytes that are not text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,20 +21,19 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
-def result_text(result: Any) -> str:
+def result_text(result: BaseResult) -> str:
     """Return a result's heading, table, misfit, domains and notes."""
     named = {end: f"{percent(result.confidence_level)} {end}" for end in ENDS}
     blocks = [
         _lines(result.heading),
         table_text(result.table.rename(columns=named), decimals(result.table)),
-        _lines([f"Misfit: {sentence}" for sentence in result.misfit]),
+        _lines([f"Misfit: {sentence}" for sentence in result.misfits]),
     ]
     if result.domains:
         domains = domain_summary(result)
-        flat = pd.concat(
-            [domains.counts, domains.lead.set_axis([result.lead, *named.values()], axis=1)], axis=1
-        )
-        blocks.append(table_text(pd.concat([flat, domains.others], axis=1), domains.places))
+        lead = domains.lead.set_axis([result.leading, *named.values()], axis=1)
+        flat = pd.concat([domains.counts, lead, domains.others], axis=1)
+        blocks.append(table_text(flat.rename_axis(result.domain_name), domains.places))
     blocks.append(_lines([f"Note: {note}" for note in result.notes]))
     return "\n\n".join(filter(None, blocks))
 

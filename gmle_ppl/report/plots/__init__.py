@@ -4,6 +4,7 @@ Each takes `ax` and returns the Axes that it drew on. Without `ax` it opens a py
 estimator has the same colour, from `COLOURS`, in every plot.
 """
 
+from gmle_ppl.report.plots.assumptions import ladder, tipping_map, tipping_point
 from gmle_ppl.report.plots.chains import rank, trace
 from gmle_ppl.report.plots.densities import uncertainty
 from gmle_ppl.report.plots.distributions import mixing, mixings
@@ -13,13 +14,16 @@ from gmle_ppl.report.plots.sensitivity import prior_sensitivity, response_floor
 from gmle_ppl.report.plots.strata import data, shrinkage
 from gmle_ppl.report.plots.studies import study
 from gmle_ppl.report.plots.style import COLOURS
+from gmle_ppl.report.plots.terms import effects
 
 __all__ = [
     "COLOURS",
     "cell_frequencies",
     "data",
     "domains",
+    "effects",
     "estimates",
+    "ladder",
     "mixing",
     "mixings",
     "prior_sensitivity",
@@ -27,6 +31,8 @@ __all__ = [
     "response_floor",
     "shrinkage",
     "study",
+    "tipping_map",
+    "tipping_point",
     "trace",
     "uncertainty",
 ]

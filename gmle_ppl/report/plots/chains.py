@@ -1,25 +1,21 @@
-"""ArviZ's trace and rank plots of mean p, on any Axes."""
+"""ArviZ's trace and rank plots of the target, on any Axes."""
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
 
-from gmle_ppl.comparison.compare import Comparison
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.sources import posterior_of, target_label
-
-if TYPE_CHECKING:
-    from gmle_ppl.bayes import Posterior
+from gmle_ppl.report.plots.sources import first_fit, target_label
 
 # None is an estimator's colour, so that a chain cannot be mistaken for one.
 _CHAIN_COLOURS = ["#882255", "#CC6677", "#332288", "#999933"]
 
 
-def trace(source: "Comparison | Posterior", *, ax: Axes | None = None) -> Axes:
-    """Plot each chain's draws of mean p, by ``arviz.plot_trace``. They should overlap.
+def trace(source: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot each chain's draws of the target, by ``arviz.plot_trace``. They should overlap.
 
     Parameters
     ----------
@@ -28,7 +24,7 @@ def trace(source: "Comparison | Posterior", *, ax: Axes | None = None) -> Axes:
     ax
         Where to draw.
     """
-    posterior = posterior_of(source)
+    posterior = first_fit(source, "trace").fit
     import arviz_plots
 
     ax = _draw(arviz_plots.plot_trace, posterior, ax, {"trace": {"width": 0.5, "alpha": 0.7}})
@@ -36,8 +32,8 @@ def trace(source: "Comparison | Posterior", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def rank(source: "Comparison | Posterior", *, ax: Axes | None = None) -> Axes:
-    """Plot each chain's ranks of mean p, by ``arviz.plot_rank``. They should stay near 0.
+def rank(source: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot each chain's ranks of the target, by ``arviz.plot_rank``. They should stay near 0.
 
     Parameters
     ----------
@@ -46,8 +42,8 @@ def rank(source: "Comparison | Posterior", *, ax: Axes | None = None) -> Axes:
     ax
         Where to draw.
     """
-    posterior = posterior_of(source)
-    if posterior.diagnostics["chains"] < 2:
+    posterior = first_fit(source, "trace").fit
+    if posterior.trace["posterior"].sizes["chain"] < 2:
         raise ValueError("a rank plot compares chains, and this posterior has only one")
     import arviz_plots
 
@@ -59,7 +55,7 @@ def rank(source: "Comparison | Posterior", *, ax: Axes | None = None) -> Axes:
 
 def _draw(
     plot: Callable[..., Any],
-    posterior: "Posterior",
+    posterior: Any,
     ax: Axes | None,
     visuals: dict[str, Any],
     **options: Any,
@@ -67,7 +63,10 @@ def _draw(
     from arviz_plots import PlotCollection
 
     ax = style.prepared(ax)
-    draws = posterior.trace["posterior"].to_dataset()[["mean_p"]]
+    aim = posterior.sample.aim
+    values = posterior.target_draws(aim, aim.central_odds_ratio)[..., 0]
+    places = {"chain": range(values.shape[0]), "draw": range(values.shape[1])}
+    draws = xr.Dataset({"mean_p": (tuple(places), values)}, places)
     canvas = xr.DataTree.from_dict(
         {"/": xr.Dataset({"figure": ((), ax.figure)}), "plot": xr.Dataset({"mean_p": ((), ax)})}
     )
@@ -78,7 +77,7 @@ def _draw(
         warnings.simplefilter("ignore", FutureWarning)
         visuals = {"title": False, **visuals}
         plot(
-            posterior.trace,
+            xr.DataTree.from_dict({"posterior": draws}),
             var_names=["mean_p"],
             plot_collection=collection,
             visuals=visuals,

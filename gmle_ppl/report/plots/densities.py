@@ -1,19 +1,23 @@
 """What the prior, the posterior and the likelihood each say about the target."""
 
+from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.interpolate import PchipInterpolator
+from scipy.special import erf
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.contrast import Contrast
-from gmle_ppl.gmle.profile_curve import profile_curve
+from gmle_ppl.interval import Interval
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.sources import fits_of, target_label
+from gmle_ppl.report.plots.sources import Row, fits_of, offers, target_label
 
 _MOST_DRAWS = 10_000
+# The root of twice the fall in log-likelihood is nearly linear in the mean, so a few knots do.
+_KNOTS = np.array([0.02, 0.45, 1.1, 1.96, 3.3])
+_POINTS_A_SIDE = 80
 
 
 def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -29,54 +33,70 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
     ax
         Where to draw.
     """
-    interval_at, draws, prior_draws = _evidence(source)
+    arms = list(getattr(source, "arms", {"": source}).values())
+    profiled, sampled = (
+        fits_of(arms[0], member, whole=False)[:1] for member in ("identified_range", "trace")
+    )
+    if not profiled and not sampled:
+        raise ValueError("this plot needs a GMLE or a posterior, and the result has neither")
     ax, reach = style.prepared(ax), []
-    if interval_at is not None:
-        values, likelihood = profile_curve(interval_at)
-        colour = style.COLOURS["gmle"]
-        ax.plot(values, likelihood, color=colour, linewidth=2, label="profile likelihood", zorder=3)
+    for name, fit, look in profiled:
+        interval_at = fit.interval if fit is source else partial(source.interval, estimator=name)
+        values, height = _profile_curve(interval_at)
+        ax.plot(values, height, color=look["color"], lw=2, label="profile likelihood", zorder=3)
         reach += [values[0], values[-1]]
-    if draws is not None:
+    for row in sampled:
+        draws, prior_draws, bounds = _draws(source, row)
+        if draws is None:
+            continue
         reach += np.quantile(draws, [0.001, 0.999]).tolist()
-        margin, lowest = 0.05 * np.ptp(reach), -1 if isinstance(source, Contrast) else 0
-        left, right = np.clip([min(reach) - margin, max(reach) + margin], lowest, 1)
+        margin, colour = 0.05 * np.ptp(reach), row.look["color"]
+        left, right = np.clip([min(reach) - margin, max(reach) + margin], *bounds)
         # The posterior may be far narrower than the likelihood, so it gets points of its own.
         grid = np.union1d(np.linspace(left, right, 200), np.linspace(reach[-2], reach[-1], 100))
-        density, prior = (_density(each, grid, lowest) for each in (draws, prior_draws))
-        height, prior = density / density.max(), prior / density.max()
-        colour = style.COLOURS["posterior"]
-        ax.fill_between(grid, height, color=colour, alpha=0.4, linewidth=0, label="posterior")
-        ax.plot(grid, prior, "--", color=colour, label="prior")
+        density = _density(draws, grid, bounds)
+        ax.fill_between(
+            grid, density / density.max(), color=colour, alpha=0.4, lw=0, label="posterior"
+        )
+        if prior_draws is not None:
+            prior = _density(prior_draws, grid, bounds) / density.max()
+            ax.plot(grid, prior, "--", color=colour, label="prior")
         ax.set_xlim(left, right)
     ax.set(xlabel=target_label(source), ylabel="relative height", ylim=(0, None))
     style.legend_above(ax)
     return ax
 
 
-def _evidence(source: Any) -> tuple[Any, Any, Any]:
-    """The profile interval as a function of its level, and posterior and prior draws, or None."""
-    if isinstance(source, Contrast):
-        first, second = (arm.gmle.space for arm in source.arms.values())
-        posteriors = [arm.posterior for arm in source.arms.values() if arm.posterior is not None]
-        priors = [_prior_draws(posterior, seed) for seed, posterior in enumerate(posteriors)]
-        interval_at = partial(first.difference_interval, second, itemgetter("p"))
-        return interval_at, source.difference_draws, priors[0] - priors[1] if priors else None
-    fits = fits_of(source)
-    posterior = fits.pop("posterior", None)
-    curves = [partial(f.space.profile_interval, itemgetter(f.sample.target)) for f in fits.values()]
-    curve = curves[0] if curves else None
-    if posterior is None:
-        return curve, None, None
-    return curve, posterior.draws, _prior_draws(posterior, 0)
+def _profile_curve(interval_at: Callable[[float], Interval]) -> tuple[FloatArray, FloatArray]:
+    """Trace the relative likelihood through the ends of nested intervals."""
+    intervals = [interval_at(level) for level in erf(_KNOTS / np.sqrt(2)).tolist()]
+    roots = np.linspace(_KNOTS[0], _KNOTS[-1], _POINTS_A_SIDE)
+    low, high = PchipInterpolator(_KNOTS, [(each.low, each.high) for each in intervals])(roots).T
+    height = np.exp(-(roots**2) / 2)
+    # Each end has a small numerical error, which must not fold the curve back on itself.
+    return np.maximum.accumulate(np.append(low[::-1], high)), np.append(height[::-1], height)
 
 
-def _prior_draws(posterior: Any, seed: int) -> FloatArray:
-    return np.ravel(posterior.prior_draws(2000, rng=seed))
+def _draws(source: Any, row: Row) -> tuple[Any, Any, tuple[float, float]]:
+    """Posterior and prior draws of what `source` estimates, or None, and its range."""
+    if not hasattr(source, "arms"):
+        aim = row.fit.sample.aim
+        return row.fit.target_draws(aim, aim.central_odds_ratio), _prior_draws(row.fit, 0), (0, 1)
+    if source.measure != "difference":
+        return source.measure_draws, None, (0, np.inf)
+    treated, control = (
+        _prior_draws(arm.fits[row.name], seed) for seed, arm in enumerate(source.arms.values())
+    )
+    return source.difference_draws, None if treated is None else treated - control, (-1, 1)
 
 
-def _density(draws: FloatArray, grid: FloatArray, lowest: float) -> FloatArray:
-    """A kernel estimate, reflected at `lowest` and at 1 so that it does not sag there."""
+def _prior_draws(fit: Any, seed: int) -> Any:
+    return np.ravel(fit.prior_draws(2000, rng=seed)) if offers(fit, "prior_draws") else None
+
+
+def _density(draws: FloatArray, grid: FloatArray, bounds: tuple[float, float]) -> FloatArray:
+    """A kernel estimate, reflected at the bounds so that it does not sag there."""
     from scipy.stats import gaussian_kde
 
     kernel = gaussian_kde(draws.ravel()[:: -(-draws.size // _MOST_DRAWS)])
-    return kernel(grid) + kernel(2 * lowest - grid) + kernel(2 - grid)
+    return kernel(grid) + sum(kernel(2 * end - grid) for end in bounds if np.isfinite(end))

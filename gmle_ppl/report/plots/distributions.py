@@ -11,9 +11,8 @@ from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.compare import Comparison
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.sources import first_fit, fits_of, rate_label, require
+from gmle_ppl.report.plots.sources import first_fit, rate_label, two_fits
 
 _BINS, _LEAST_BLUR, _MOST_BLUR = 120, 4.5, 10.0
 # The opacity of the smallest region that holds each share of the weight.
@@ -34,38 +33,37 @@ def mixing(source: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     source
         A result of `fit_gmle` or `fit_dp`, or a distribution such as an interval's `low_mixing`.
-        Of a comparison, it draws the default GMLE; see `mixings`.
+        Of a comparison, it draws the first row that has a G; see `mixings`.
     ax
         Where to draw.
     """
     if isinstance(source, xr.DataArray):
         if source.dims != ("atom",) or len(source.coords) not in (1, 2):
             raise ValueError("a distribution needs weights along 'atom', with 1 or 2 coordinates")
-        return _draw(source, "gmle", _limits([source]), {}, ax)
-    name, fit = first_fit(source)
-    return _draw(fit.mixing, name, _limits([fit.mixing]), _labels(fit), ax)
+        return _draw(source, "G", style.COLOURS["gmle"], _limits([source]), {}, ax)
+    name, fit, look = first_fit(source, "mixing")
+    return _draw(fit.mixing, name, look["color"], _limits([fit.mixing]), _labels(fit), ax)
 
 
-def mixings(result: Comparison, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
-    """Plot the default GMLE's G beside the posterior mean of G, on the same scales.
+def mixings(result: Any, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
+    """Plot the G of two rows, on the same scales: by default, the GMLE's and the posterior's.
 
     Parameters
     ----------
     result
-        From `compare`. If it has no posterior, the paper's recipe takes the second place.
+        From `compare`. If it has no posterior, the next row with a G takes the second place.
     ax
         A pair of Axes.
     """
-    fits = fits_of(require(result, Comparison, "a result of compare"))
-    if result.posterior is None:
-        fits["gmle_em"] = result.gmle_em
+    if len(rows := two_fits(result, "mixing")) < 2:
+        raise ValueError("this plot needs two rows that have a G; mixing draws one")
     pair = style.new_axes((9.0, 3.7), 2) if ax is None else ax
     if np.shape(pair) != (2,):  # type: ignore[arg-type]
         raise ValueError("ax must be a pair of matplotlib Axes")
-    limits = _limits([fit.mixing for fit in fits.values()])
+    limits = _limits([row.fit.mixing for row in rows])
     return [
-        _draw(fit.mixing, name, limits, _labels(fit), each)
-        for (name, fit), each in zip(fits.items(), pair, strict=True)
+        _draw(fit.mixing, name, look["color"], limits, _labels(fit), each)
+        for (name, fit, look), each in zip(rows, pair, strict=True)
     ]
 
 
@@ -92,9 +90,14 @@ def _limits(distributions: Sequence[xr.DataArray]) -> Limits:
 
 
 def _draw(
-    weights: xr.DataArray, name: str, limits: Limits, labels: dict[str, str], ax: Axes | None
+    weights: xr.DataArray,
+    name: str,
+    colour: str,
+    limits: Limits,
+    labels: dict[str, str],
+    ax: Axes | None,
 ) -> Axes:
-    ax, colour = style.prepared(ax), style.COLOURS[name]
+    ax = style.prepared(ax)
     nodes = [weights[parameter].values for parameter in limits]
     heaviest = np.argsort(weights.values)[::-1][:_FEW_ATOMS]
     shown = {"xlabel": "", "ylabel": "weight"}

@@ -1,29 +1,19 @@
-"""How the answer moves with the assumptions."""
+"""How the answer moves with a floor on response, and with the prior."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.intervals import draw_intervals
-from gmle_ppl.report.plots.sources import (
-    gmle_of,
-    posterior_of,
-    rate_label,
-    require_columns,
-    target_label,
-)
-
-if TYPE_CHECKING:
-    from gmle_ppl.bayes import Posterior
+from gmle_ppl.report.plots.sources import first_fit, rate_label, require_columns, target_label
+from gmle_ppl.report.tables import percent
 
 
 def response_floor(
-    source: Comparison | GMLEFit, *, min_rates: ArrayLike | None = None, ax: Axes | None = None
+    source: Any, *, min_rates: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
     """Plot the profile interval against an assumed floor on every stratum's response.
 
@@ -36,12 +26,13 @@ def response_floor(
     ax
         Where to draw.
     """
-    fit, level = gmle_of(source), getattr(source, "confidence_level", 0.95)
+    _, fit, look = first_fit(source, "identified_range")
+    level = getattr(source, "confidence_level", 0.95)
     if "rate" not in fit.sample.parameters or fit.sample.target == "rate":
         raise ValueError(f"this plot needs a model with a response rate, not {fit.sample.model}")
     table = fit.sensitivity(min_rates, confidence_level=level).sort_index()
-    ax, colour = style.prepared(ax), style.COLOURS["gmle"]
-    label = f"{style.percent(level)} profile interval"
+    ax, colour = style.prepared(ax), look["color"]
+    label = f"{percent(level)} profile interval"
     ax.fill_between(
         table.index, table["low"], table["high"], color=colour, alpha=0.25, lw=0, label=label
     )
@@ -50,14 +41,14 @@ def response_floor(
     if len(rejected := table.index[table["rejected"]]):
         heights = [fit.estimate] * len(rejected)
         ax.plot(rejected, heights, "x", color=style.INK, label="rejected by the data")
-    ax.set(xlabel=f"assumed least {rate_label(fit.sample)}", ylabel=target_label(fit))
+    is_relative = table.index.name == "min_relative_rate"
+    floor = "share of the predicted response" if is_relative else rate_label(fit.sample)
+    ax.set(xlabel=f"assumed least {floor}", ylabel=target_label(fit))
     style.legend_above(ax)
     return ax
 
 
-def prior_sensitivity(
-    source: "Comparison | Posterior | pd.DataFrame", *, ax: Axes | None = None
-) -> Axes:
+def prior_sensitivity(source: Any, *, ax: Axes | None = None) -> Axes:
     """Plot the posterior's estimate and 95% interval under several priors.
 
     Parameters
@@ -71,7 +62,7 @@ def prior_sensitivity(
     if isinstance(source, pd.DataFrame):
         table = source
     else:
-        table = posterior_of(source).sensitivity(rng=getattr(source, "seed", 0))
+        table = first_fit(source, "prior").fit.sensitivity(rng=getattr(source, "seed", 0))
     require_columns(table, ["estimate", "low", "high", "converged"], "Posterior.sensitivity")
     ax = style.prepared(ax, (6.0, 1.2 + 0.35 * len(table)))
     draw_intervals(ax, table, range(len(table)), style.look("posterior"), linewidth=2, markersize=6)

@@ -1,24 +1,46 @@
-"""Take from a plot's argument the part that it draws, or say what was expected."""
+"""Take from a plot's argument the part that it draws, or say what was expected.
 
-from typing import TYPE_CHECKING, Any
+A fit is chosen by what it offers, never by its name or class, so users' own rows are drawn too.
+"""
+
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.comparison.contrast import Contrast
-from gmle_ppl.gmle.fit import GMLEFit
+from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.fit import Fit
+from gmle_ppl.report.plots import style
 
-if TYPE_CHECKING:
-    from gmle_ppl.bayes import Posterior
+_NEEDS = {
+    "mixing": "a row with a mixing distribution, such as the GMLE",
+    "identified_range": "a row fitted by the GMLE",
+    "trace": "a posterior, which posterior=False leaves out",
+    "prior": "a Dirichlet-process posterior, which posterior=False leaves out",
+}
+_MEASURES = {
+    "difference": "treated minus control",
+    "ratio": "treated over control",
+    "odds_ratio": "odds ratio of treated to control",
+}
 
-_ROWS = {"anchored": "gmle", "em": "gmle_em", "exact": "gmle_exact"}
+
+class Row(NamedTuple):
+    """A fit, with the name and the look of its row."""
+
+    name: str
+    fit: Any
+    look: style.Look
+
+
+def offers(fit: object, member: str) -> bool:
+    """Whether a fit has a member. Unlike ``hasattr``, this does not compute it."""
+    return member in dir(fit)
 
 
 def require(source: object, kind: type, expected: str) -> Any:
     """Return `source` if it is of this `kind`."""
     if not isinstance(source, kind):
-        hint = "; pass one arm, such as result.treated" if isinstance(source, Contrast) else ""
-        raise ValueError(f"this plot needs {expected}; got {type(source).__name__}{hint}")
+        raise ValueError(f"this plot needs {expected}; got {type(source).__name__}")
     return source
 
 
@@ -28,47 +50,62 @@ def require_columns(table: pd.DataFrame, columns: list[str], maker: str) -> None
         raise ValueError(f"this plot needs a table from {maker}; got the columns {list(table)}")
 
 
-def gmle_of(source: object) -> GMLEFit:
-    """Return a fit, or a comparison's default GMLE."""
-    if isinstance(source, Comparison):
-        return source.gmle
-    return require(source, GMLEFit, "a result of compare or fit_gmle")
+def result_of(source: object) -> Any:
+    """Return a comparison or a contrast."""
+    return require(source, BaseResult, "a result of compare or contrast")
 
 
-def posterior_of(source: object) -> "Posterior":
-    """Return a posterior, or a comparison's."""
-    from gmle_ppl.bayes import Posterior
-
-    if isinstance(source, Comparison):
-        if source.posterior is None:
-            raise ValueError("this plot needs the posterior, which posterior=False left out")
-        return source.posterior
-    return require(source, Posterior, "a result of compare or fit_dp")
+def one_sample(source: object) -> Any:
+    """Return anything but a contrast."""
+    if hasattr(source, "arms"):
+        raise ValueError("this plot needs one arm of a contrast, such as result.treated")
+    return source
 
 
-def fits_of(source: object) -> dict[str, Any]:
-    """Return a comparison's default GMLE and posterior, or one fit, by the name of its row."""
-    if isinstance(source, Comparison):
-        fits = {"gmle": source.gmle, "posterior": source.posterior}
-        return {name: fit for name, fit in fits.items() if fit is not None}
-    if isinstance(source, GMLEFit):
-        return {_ROWS[source.method]: source}
-    from gmle_ppl.bayes import Posterior
-
-    return {"posterior": require(source, Posterior, "a result of compare, fit_gmle or fit_dp")}
+def looks_of(result: BaseResult) -> dict[str, style.Look]:
+    """Return the look of each of a result's rows."""
+    return style.looks({name: result.colour(name) for name in result.table.index})
 
 
-def first_fit(source: object) -> tuple[str, Any]:
-    """Return a fit, or a comparison's default GMLE, after the name of its row."""
-    return next(iter(fits_of(source).items()))
+def fits_of(source: object, member: str, *, whole: bool = True) -> list[Row]:
+    """Return a comparison's rows that offer a `member`, the leading one first, or a lone fit.
+
+    A domain shares G, chains and effects with the `whole` result.
+    """
+    if isinstance(source, Fit):
+        method = f"{source.kind}_{getattr(source, 'method', '')}"
+        name = method if method in style.COLOURS else source.kind or "fit"
+        rows = [Row(name, source, style.look(name))]
+    else:
+        result = require(one_sample(source), BaseResult, "a result of compare, or a fit")
+        result = result.whole if whole and result.whole else result
+        looks = looks_of(result)
+        rows = [Row(n, fit, looks[n]) for n, fit in result.fits.items() if n not in result.failed]
+        rows.sort(key=lambda row: row.name != result.leading)
+    return [row for row in rows if offers(row.fit, member)]
+
+
+def first_fit(source: object, member: str) -> Row:
+    """Return the first of `fits_of`, or say what is missing."""
+    if not (rows := fits_of(source, member)):
+        raise ValueError(f"this plot needs {_NEEDS.get(member, 'a row with an estimate')}")
+    return rows[0]
+
+
+def two_fits(source: object, member: str) -> list[Row]:
+    """Return the first of `fits_of`, and the one that differs most: sampled if it is not."""
+    rows = fits_of(source, member)
+    rest = sorted(rows[1:], key=lambda r: offers(r.fit, "trace") == offers(rows[0].fit, "trace"))
+    return rows[:1] + rest[:1]
 
 
 def target_label(source: Any) -> str:
     """Name, for an axis, what a result or a fit estimates."""
-    if isinstance(source, Contrast):
-        return "treated minus control"
+    if hasattr(source, "measure"):
+        return _MEASURES[source.measure]
     sample = source.sample
-    return f"mean {sample.target}" if sample.size is None else "population proportion"
+    is_population = getattr(sample, "target_name", "") == "population"
+    return "population proportion" if is_population else f"mean {sample.target}"
 
 
 def rate_label(sample: Any) -> str:

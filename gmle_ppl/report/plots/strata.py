@@ -8,20 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gmle_ppl.comparison.baselines import collapse, naive
-from gmle_ppl.comparison.compare import Comparison
+from gmle_ppl._types import FloatArray
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.sources import fits_of, require
-from gmle_ppl.samples.attempts import Attempts
+from gmle_ppl.report.plots.sources import first_fit, one_sample, require, two_fits
 from gmle_ppl.samples.partition import cut_points
-from gmle_ppl.samples.proportions import ProportionSample
+from gmle_ppl.samples.proportions import ProportionSample, responses
 
 _LONGEST_LINEAR_AXIS = 30
+_CROWD, _PLACES_ON_AN_AXIS = 300, 300
 _LEAST_IN_CLASS, _MOST_CLASSES = 8, 25
 
 
-def data(source: Comparison | ProportionSample, *, ax: Axes | None = None) -> Axes:
-    """Plot X / K against K. A trend is why the naive and collapsed estimates differ.
+def data(source: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot X / K against K. A trend sets the mean of the ratios apart from the pooled ratio.
 
     A bubble's area counts the strata that share its values, and the line joins the means of
     neighbouring K. For `Attempts` the horizontal axis is the call that was answered.
@@ -33,12 +32,12 @@ def data(source: Comparison | ProportionSample, *, ax: Axes | None = None) -> Ax
     ax
         Where to draw.
     """
-    sample = _proportions(source.sample if isinstance(source, Comparison) else source)
-    calls = isinstance(sample, Attempts)
+    sample = _proportions(source)
+    calls = hasattr(sample, "attempts")
     cells = sample.cells.select(sample.cells["trials"] > 0)
-    effort = cells["invited" if calls else "trials"]
+    effort = cells["invited"] if calls else responses(cells)
     ratio = cells["successes"] / cells["trials"]
-    bubbles = pd.Series(cells.counts).groupby([effort, ratio]).sum()
+    bubbles = pd.Series(cells.counts).groupby([effort, _rounded(ratio)]).sum()
     ax = style.prepared(ax)
     ax.scatter(
         bubbles.index.get_level_values(0),
@@ -58,10 +57,12 @@ def data(source: Comparison | ProportionSample, *, ax: Axes | None = None) -> Ax
     ax.plot(
         *means, "o-", color=style.INK, markersize=4, label=f"mean by {'call' if calls else 'K'}"
     )
-    for estimator, dashes in ((naive, "-"), (collapse, "--")):
-        name = estimator.__name__
-        colour = style.COLOURS[name]
-        ax.axhline(estimator(sample).estimate, color=colour, linestyle=dashes, label=name, zorder=1)
+    for name, label, dashes, weights in (
+        ("naive", "mean of X / K", "-", cells.counts),
+        ("collapse", "all pooled", "--", cells.counts * cells["trials"]),
+    ):
+        height = np.average(ratio, weights=weights)
+        ax.axhline(height, color=style.COLOURS[name], linestyle=dashes, label=label, zorder=1)
     if effort.max() > _LONGEST_LINEAR_AXIS and effort.max() > 10 * effort.min():
         style.log_count_axis(ax, effort.min(), effort.max())
     else:
@@ -81,17 +82,17 @@ def data(source: Comparison | ProportionSample, *, ax: Axes | None = None) -> Ax
 def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     """Plot each stratum's estimated p against its raw X / K, with the empty strata on the left.
 
-    Strata with the same data share a marker, whose area counts them.
+    Strata at the same place share a marker, whose area counts them.
 
     Parameters
     ----------
     source
-        A result of `compare`, `fit_gmle` or `fit_dp`.
+        A result of `compare`, or any fit.
     ax
         Where to draw.
     """
-    fits = fits_of(source)
-    sample = _proportions(source.sample)
+    rows = two_fits(source, "mixing") or [first_fit(source, "posterior_means")]
+    sample = _proportions(source)
     cells = sample.cells
     seen = cells["trials"] > 0
     ratio = cells["successes"][seen] / cells["trials"][seen]
@@ -99,15 +100,17 @@ def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     raw = np.full(len(cells), empty_at := -0.14 * high)
     raw[seen] = ratio
     ax = style.prepared(ax)
-    areas, entries = style.bubble_areas(cells.counts, 150), []
-    for name, fit in fits.items():
+    entries = []
+    for name, fit, look in rows:
         means = np.empty(len(cells))
         means[sample.cell_index] = fit.posterior_means()
-        look = style.look(name)
-        # The posterior's hollow markers leave the GMLE's visible beneath them.
-        fill = "none" if name == "posterior" else look["color"]
-        paint = {"marker": look["marker"], "alpha": 0.65}
-        ax.scatter(raw, means, areas, facecolor=fill, edgecolor=look["color"], lw=0.8, **paint)
+        bubbles = pd.Series(cells.counts).groupby([_rounded(raw), _rounded(means)]).sum()
+        x, y = map(bubbles.index.get_level_values, (0, 1))
+        # The second row's hollow markers leave the first's visible beneath them.
+        fill = "none" if entries else look["color"]
+        paint = {"marker": look["marker"], "alpha": 0.65 if len(bubbles) < _CROWD else 0.3}
+        areas = style.bubble_areas(bubbles, 150)
+        ax.scatter(x, y, areas, facecolor=fill, edgecolor=look["color"], lw=0.8, **paint)
         entries.append((Line2D([], [], linestyle="", markerfacecolor=fill, **look), name))
     (diagonal,) = ax.plot([low, high], [low, high], ":", color=style.INK, linewidth=1)
     ticks = [
@@ -117,7 +120,7 @@ def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     ]
     labels = {tick: f"{tick:g}" for tick in ticks}
     if not seen.all():
-        labels[empty_at] = "silent" if isinstance(sample, Attempts) else "empty"
+        labels[empty_at] = "silent" if hasattr(sample, "attempts") else "empty"
         ax.axvline(empty_at / 2, color=style.FAINT, linewidth=0.8)
     ax.set_xticks(list(labels), list(labels.values()))
     ax.set(xlabel="X / K", ylabel="estimated p")
@@ -125,5 +128,12 @@ def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _proportions(sample: object) -> ProportionSample:
+def _proportions(source: Any) -> ProportionSample:
+    sample = getattr(one_sample(source), "sample", source)
     return require(sample, ProportionSample, "Strata or Attempts, or a result for them")
+
+
+def _rounded(values: FloatArray) -> FloatArray:
+    """Merge values that are too close for a plot to part."""
+    step = (np.fmax.reduce(np.abs(values)) or 1) / _PLACES_ON_AN_AXIS
+    return step * np.rint(values / step)

@@ -44,13 +44,12 @@ def study(results: xr.Dataset, *, metric: str = "rmse", ax: Axes | None = None) 
         raise ValueError(f"no estimator in this study has a {metric}")
     designs = results["design"].values
     ax = style.prepared(ax, style.size_for_rows(len(designs), len(names)))
-    own = [name for name in results["estimator"].values if name not in style.COLOURS]
+    looks = style.looks({name: style.COLOURS.get(name) for name in results["estimator"].values})
     entries = []
     for name, offset in zip(names, style.row_offsets(len(names)), strict=True):
-        look = style.look(name, own.index(name) if name in own else 0)
         rows = [row + offset for row in range(len(designs))]
         table = ends.sel(estimator=name).to_dataframe()
-        entries.append((draw_intervals(ax, table, rows, look), name))
+        entries.append((draw_intervals(ax, table, rows, looks[name]), name))
     if metric in ("bias", "rmse", "spread", "width"):
         ax.axvline(0, color=style.INK, linewidth=0.8)
     style.shade_alternate_rows(ax, len(designs))

@@ -1,6 +1,8 @@
 """The look that the plots share, set on each Axes so that matplotlib's own settings stay put."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import cycle
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -9,24 +11,21 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.comparison.registry import ESTIMATORS
+from gmle_ppl.report.text import printable
 
-COLOURS = {
-    "naive": "#E69F00",
-    "collapse": "#666666",
-    "gmle": "#0072B2",
-    "gmle_em": "#56B4E9",
-    "gmle_exact": "#009E73",
-    "posterior": "#AA3377",
-}
+COLOURS = {name: estimator.colour for name, estimator in ESTIMATORS.items()}
 """A colour for each estimator, from Okabe and Ito's and Paul Tol's colour-blind-safe palettes."""
+
+type Look = dict[str, Any]
 
 FIGURE_SIZE = (6.0, 3.7)
 INK, FAINT = "#222222", "#B8B8B8"
 # Markers differ too, for readers of a grey print.
-_MARKERS = dict(zip(COLOURS, "^so<>D", strict=True))
+_MARKERS = dict(zip(dict.fromkeys(COLOURS.values()), cycle("^spho<>Dd")))
 _OTHER_LOOKS = [("#000000", "P"), ("#999933", "X"), ("#332288", "v"), ("#D55E00", "*")]
-_LONGEST_LABEL = 42
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_LONGEST_LABEL, _WRAPPED_LINE = 42, 26
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def new_axes(size: tuple[float, float], columns: int = 1) -> Any:
@@ -49,19 +48,29 @@ def prepared(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     return ax
 
 
-def look(estimator: str, position: int = 0) -> dict[str, Any]:
-    """The colour and marker of an estimator. One of the user's own gets them by `position`."""
-    name = "gmle" if estimator == "gmle_point" else estimator
-    if name in COLOURS:
-        return {"color": COLOURS[name], "marker": _MARKERS[name]}
-    colour, marker = _OTHER_LOOKS[position % len(_OTHER_LOOKS)]
-    return {"color": colour, "marker": marker}
+def looks(colours: Mapping[str, str | None]) -> dict[str, Look]:
+    """Give each row a colour and a marker. One with no colour, or another row's, gets a spare."""
+    spare = cycle(_OTHER_LOOKS)
+    found: dict[str, Look] = {}
+    for name, colour in colours.items():
+        is_free = colour is not None and all(look["color"] != colour for look in found.values())
+        shade, marker = (colour, _MARKERS.get(str(colour), "o")) if is_free else next(spare)
+        found[name] = {"color": shade, "marker": marker}
+    return found
 
 
-def label_rows(ax: Axes, labels: Iterable[object]) -> None:
+def look(estimator: str) -> Look:
+    """The colour and marker of an estimator."""
+    return looks({estimator: COLOURS.get(estimator)})[estimator]
+
+
+def label_rows(ax: Axes, labels: Iterable[object], *, wrapped: bool = False) -> None:
     """Name rows 0, 1, ... from the top. The labels are shown as text, never as mathematics."""
-    names = [_one_line(label) for label in labels]
-    ax.set_yticks(range(len(names)), names, **_LITERAL)
+    names = [
+        "\n".join(wrap(printable(label), _WRAPPED_LINE, max_lines=3)) if wrapped else short(label)
+        for label in labels
+    ]
+    ax.set_yticks(range(len(names)), names, **LITERAL)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -70,7 +79,7 @@ def label_rows(ax: Axes, labels: Iterable[object]) -> None:
 
 def size_for_rows(rows: int, series: int) -> tuple[float, float]:
     """A figure size that leaves room for each series in each row."""
-    return 6.8, min(1.3 + rows * max(0.28, 0.1 * series + 0.06), 200)
+    return 6.8, min(1.3 + rows * max(0.19, 0.1 * series + 0.06), 200)
 
 
 def row_offsets(series: int) -> FloatArray:
@@ -89,7 +98,7 @@ def legend_above(ax: Axes, entries: Iterable[tuple[Artist | Any, object]] | None
     if entries is None:
         entries = zip(*ax.get_legend_handles_labels(), strict=True)
     handles, labels = zip(*entries, strict=True)
-    names = [_one_line(label) for label in labels]
+    names = [short(label) for label in labels]
     legend = ax.legend(
         handles,
         names,
@@ -104,7 +113,7 @@ def legend_above(ax: Axes, entries: Iterable[tuple[Artist | Any, object]] | None
         handletextpad=0.5,
     )
     for text in legend.get_texts():
-        text.update(_LITERAL)
+        text.update(LITERAL)
 
 
 def log_count_axis(ax: Axes, least: float, most: float) -> None:
@@ -124,11 +133,7 @@ def bubble_areas(weights: Any, largest: float = 260.0) -> FloatArray:
     return np.maximum(scale * weights, 4 if weights.size > 100 else 12)
 
 
-def percent(confidence_level: float) -> str:
-    """0.95 as "95%"."""
-    return f"{100 * confidence_level:g}%"
-
-
-def _one_line(label: object) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in str(label))
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+def short(label: object, longest: int = _LONGEST_LABEL) -> str:
+    """A label on one line, cut if it is long."""
+    text = printable(label)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
