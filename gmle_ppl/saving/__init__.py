@@ -1,4 +1,4 @@
-"""Results in one netCDF file. docs/reports.md describes the format."""
+"""Results in one netCDF file. docs/saving.md describes the format."""
 
 from gmle_ppl.saving.file import FORMAT_VERSION, load, save
 

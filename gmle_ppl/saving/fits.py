@@ -1,63 +1,108 @@
-"""A GMLE fit as one netCDF group: every band's grid and weights, end to end."""
+"""Any fit as one node: in its own saved form, or else as the numbers that it gave."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.gmle.bands import Band
-from gmle_ppl.gmle.fit import GMLEFit
+from gmle_ppl.comparison.comparison import BaseComparison
+from gmle_ppl.comparison.reported import ReportedFit
+from gmle_ppl.fit import Check, Fit, Groups
+from gmle_ppl.interval import Estimate
 from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.saving.values import from_text, to_text
+from gmle_ppl.saving.netcdf import below, under
+from gmle_ppl.saving.nodes import sample_from_dataset, sample_to_dataset
+from gmle_ppl.target import Target
 
-_SCALARS = ("estimate", "log_likelihood", "gap")
-
-
-def fit_to_dataset(fit: GMLEFit) -> xr.Dataset:
-    """Return the solver's weights and the atoms along "atom", and the axes' nodes along "node"."""
-    grids = [band.grid for band in fit.bands]
-    atoms = {
-        name: ("atom", np.concatenate([grid.atoms[name] for grid in grids]))
-        for name in grids[0].atoms
-    }
-    details = {
-        "method": fit.method,
-        "points": fit.points,
-        "converged": fit.converged,
-        **{name: getattr(fit, name) for name in _SCALARS},
-        "parameters": list(atoms),
-        "axes": [{name: nodes.size for name, nodes in grid.axes.items()} for grid in grids],
-    }
-    variables = {
-        "weight": ("atom", np.concatenate(fit.solver_weights)),
-        "nodes": ("node", np.concatenate([n for grid in grids for n in grid.axes.values()])),
-    }
-    return xr.Dataset(variables | atoms, attrs={"details": to_text(details)})
+# A file chooses among these modules and can name no other. Each is imported only if it is needed.
+_HOMES = {
+    "naive": "comparison.baselines",
+    "collapse": "comparison.baselines",
+    "raking": "comparison.raking",
+    "mrp": "regression.mrp",
+    "gmle": "gmle.fit",
+    "posterior": "bayes",
+    "gmle, format 1": "saving.format_1.gmle",
+}
+_COLUMNS = ["estimate", "low", "high"]
 
 
-def fit_from_dataset(dataset: xr.Dataset, sample: Sample) -> GMLEFit:
-    """Invert `fit_to_dataset`. Only the likelihood is evaluated again; nothing is refitted."""
-    details = from_text(dataset.attrs["details"])
-    layouts = details["axes"]
-    sizes = [int(np.prod(list(layout.values()))) for layout in layouts]
-    nodes = iter(_pieces(dataset["nodes"], [n for layout in layouts for n in layout.values()]))
-    atoms = {name: _pieces(dataset[name], sizes) for name in details["parameters"]}
-    bands = []
-    for number, (cells, layout) in enumerate(zip(sample.cells.by_band(), layouts, strict=True)):
-        axes = {name: next(nodes) for name in layout}
-        grid = Grid(axes, {name: pieces[number] for name, pieces in atoms.items()})
-        bands.append(Band.on_grid(sample, cells, grid))
-    weights = _pieces(dataset["weight"], sizes)
-    fit = GMLEFit(
-        sample, details["method"], bands, weights, details["points"], details["converged"]
-    )
-    # Another machine would round these differently.
-    for name in _SCALARS:
-        setattr(fit, name, details[name])
-    return fit
+class SavedNumbers(ReportedFit):
+    """What a fit said when it was saved, for a fit whose class cannot be rebuilt."""
+
+    def __init__(self, sample: Sample, groups: Groups) -> None:
+        attrs = groups["/"].attrs
+        super().__init__(sample, attrs["answer"], **attrs["state"])
+        self.groups, self._checks = groups, attrs["checks"]
+        self._units = groups["/units"].to_dataarray().values if "/units" in groups else None
+
+    def checks(self, seed: int) -> list[Check]:
+        return self._checks
+
+    def _answers(self, target: Target, odds_ratio: float) -> FloatArray:
+        each_unit = np.array_equal(target.domains, np.arange(len(self.sample)))  # type: ignore[arg-type]
+        as_saved = target.eta is None and target.odds_ratio == self.sample.aim.odds_ratio
+        if each_unit and as_saved and self._units is not None:
+            return self._units
+        return super()._answers(target, odds_ratio)
 
 
-def _pieces(joined: xr.DataArray, sizes: Sequence[int]) -> list[FloatArray]:
-    return np.split(joined.values, np.cumsum(sizes)[:-1])
+def fit_to_groups(result: BaseComparison, row: str) -> Groups:
+    """Return the groups of one row's fit. Its own saved form, if it has one, is under "own"."""
+    fit = result.fits[row]
+    if isinstance(fit, SavedNumbers):
+        return fit.groups
+    # A subclass may do what its parent's saved form knows nothing of.
+    kind = vars(type(fit)).get("kind", "")
+    groups = {"/": xr.Dataset(attrs={"kind": kind})}
+    if fit.sample is not result.sample:
+        groups["/sample"] = sample_to_dataset(fit.sample)
+    if kind:
+        groups |= under("own", fit.to_groups())
+    if kind not in _HOMES:
+        # Whoever opens the file may not have the user's class.
+        estimate, low, high, remark = result.table.loc[row]
+        groups["/"].attrs.update(
+            answer=Estimate(low, high, result.confidence_level, estimate),
+            state={"remark": remark, "converged": fit.finished, "diagnostics": fit.diagnostics},
+            checks=fit.checks(result.seed),
+        )
+        if (units := _unit_table(fit, result.confidence_level)).notna().any(axis=None):
+            groups["/units"] = xr.Dataset({name: ("unit", units[name].values) for name in _COLUMNS})
+    return groups
+
+
+def fit_from_groups(sample: Sample, groups: Groups) -> Fit:
+    """Invert `fit_to_groups`."""
+    kind = groups["/"].attrs["kind"]
+    if "/sample" in groups:
+        sample = sample_from_dataset(groups["/sample"])
+    if kind in _HOMES:
+        import_module(f"gmle_ppl.{_HOMES[kind]}")
+    for known in _subclasses(Fit) if kind else ():
+        if vars(known).get("kind") == kind:
+            return known.from_groups(sample, below(groups, "own"))
+    return SavedNumbers(sample, groups)
+
+
+def _unit_table(fit: Fit, confidence_level: float) -> pd.DataFrame:
+    """Each unit's estimate and interval, as far as the fit gives them without further fitting."""
+    table = pd.DataFrame(np.nan, range(len(fit.sample)), _COLUMNS)
+    # A user's class may answer only for the whole sample, and that must not cost the file.
+    with suppress(Exception):
+        if not isinstance(fit, ReportedFit):
+            table["estimate"] = fit.posterior_means()
+            table[:] = fit.stratum_table(confidence_level).to_numpy()
+    return table
+
+
+def _subclasses(parent: Any) -> Iterator[type[Fit]]:
+    """The latest come first, since a notebook may have defined a class again."""
+    for child in reversed(parent.__subclasses__()):
+        yield from _subclasses(child)
+        yield child

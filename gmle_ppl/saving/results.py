@@ -1,84 +1,86 @@
-"""A comparison or a contrast as a tree of netCDF groups."""
+"""A comparison or a contrast as a tree of groups."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import fields
+from typing import Any, NamedTuple
 
-import pandas as pd
 import xarray as xr
 
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.comparison.contrast import Contrast
-from gmle_ppl.comparison.result import Result
-from gmle_ppl.saving.fits import fit_from_dataset, fit_to_dataset
-from gmle_ppl.saving.samples import sample_from_dataset, sample_to_dataset
-from gmle_ppl.saving.values import from_text, to_text
+from gmle_ppl.comparison.comparison import BaseComparison
+from gmle_ppl.comparison.contrast import BaseContrast
+from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.fit import Groups
+from gmle_ppl.saving.fits import fit_from_groups, fit_to_groups
+from gmle_ppl.saving.netcdf import below, under
+from gmle_ppl.saving.nodes import (
+    sample_from_dataset,
+    sample_to_dataset,
+    table_from_dataset,
+    table_to_dataset,
+)
 
-type Groups = Mapping[str, xr.Dataset]
-"""Datasets by their paths in the file."""
-
-_FITS = ("gmle", "gmle_em")
-_ARMS = ("treated", "control")
-
-
-def result_to_groups(result: Result, path: str = "") -> dict[str, xr.Dataset]:
-    """Return the groups that hold `result`, at `path` and below."""
-    details: dict[str, Any] = {"confidence_level": result.confidence_level, "seed": result.seed}
-    groups = {f"{path}/estimates": xr.Dataset.from_dataframe(result.table)}
-    parts: Mapping[str, Comparison | None]
-    if isinstance(result, Contrast):
-        kind, parts = "Contrast", result.arms
-    elif isinstance(result, Comparison):
-        kind = "Comparison"
-        details["domains"] = list(result.domains)
-        parts = {f"domain_{number}": part for number, part in enumerate(result.domains.values())}
-        groups[f"{path}/sample"] = sample_to_dataset(result.sample)
-        groups |= {f"{path}/{name}": fit_to_dataset(getattr(result, name)) for name in _FITS}
-        if result.posterior is not None:
-            for name, dataset in result.posterior.trace.to_dict().items():
-                groups[f"{path}/trace{name}".rstrip("/")] = dataset
-    else:
-        raise ValueError(f"expected a result of compare or contrast; got {type(result).__name__}")
-    for name, part in parts.items():
-        if part is not None:
-            groups |= result_to_groups(part, f"{path}/{name}")
-    return {path or "/": xr.Dataset(attrs={"kind": kind, "details": to_text(details)}), **groups}
+ARMS = ("treated", "control")
+_TABLES = {"table": "/estimates", "domain_rows": "/domains"}
 
 
-def result_from_groups(groups: Groups) -> Comparison | Contrast:
+class Classes(NamedTuple):
+    """What to build from a file."""
+
+    comparison: type[BaseComparison]
+    contrast: type[BaseContrast]
+
+
+def result_to_groups(result: BaseResult) -> dict[str, xr.Dataset]:
+    """Return the groups that hold `result`. Fields without a group are attributes of the root."""
+    if result.whole is not None:
+        # A domain's fits are those of the whole.
+        groups = result_to_groups(result.whole)
+        groups["/"].attrs["domain_number"] = result._number
+        return groups
+    parts = {field.name: getattr(result, field.name) for field in fields(result) if field.init}  # type: ignore[arg-type]
+    tables = {path: parts.pop(name) for name, path in _TABLES.items()}
+    groups = {path: table_to_dataset(table) for path, table in tables.items() if table is not None}
+    if isinstance(result, BaseContrast):
+        for arm in ARMS:
+            groups |= under(arm, result_to_groups(parts.pop(arm)))
+        return {"/": xr.Dataset(attrs={"kind": "Contrast", "fields": parts}), **groups}
+
+    assert isinstance(result, BaseComparison)
+    groups["/sample"] = sample_to_dataset(parts.pop("sample"))
+    parts["fits"] = {}
+    for number, row in enumerate(result.fits):
+        # Any text can name a row, but not a group.
+        node = parts["fits"][row] = f"fits/{row if _is_plain(row) else number}"
+        groups |= under(node, fit_to_groups(result, row))
+    if result.separate_domains is not None:
+        parts["separate_domains"] = list(result.separate_domains)
+        for number, domain in enumerate(result.separate_domains.values()):
+            groups |= {} if domain is None else under(f"domain_{number}", result_to_groups(domain))
+    return {"/": xr.Dataset(attrs={"kind": "Comparison", "fields": parts}), **groups}
+
+
+def result_from_groups(groups: Groups, classes: Classes) -> Any:
     """Invert `result_to_groups`."""
-    if groups["/"].attrs["kind"] == "Comparison":
-        return _comparison(groups)
-    details = from_text(groups["/"].attrs["details"])
-    treated, control = (_comparison(_below(groups, name)) for name in _ARMS)
-    return Contrast(treated, control, _table(groups), details["confidence_level"], details["seed"])
-
-
-def _comparison(groups: Groups) -> Comparison:
-    details = from_text(groups["/"].attrs["details"])
-    sample = sample_from_dataset(groups["/sample"])
-    gmle, gmle_em = (fit_from_dataset(groups[f"/{name}"], sample) for name in _FITS)
-    posterior = None
-    if "/trace" in groups:
-        from gmle_ppl.bayes import Posterior
-
-        posterior = Posterior(sample, xr.DataTree.from_dict(_below(groups, "trace")))  # type: ignore[arg-type]
-    domains = {}
-    for number, label in enumerate(details["domains"]):
-        part = _below(groups, f"domain_{number}")
-        domains[label] = _comparison(part) if part else None
-    level, seed = details["confidence_level"], details["seed"]
-    return Comparison(sample, _table(groups), gmle, gmle_em, posterior, level, seed, domains)
-
-
-def _table(groups: Groups) -> pd.DataFrame:
-    table = groups["/estimates"].to_dataframe().astype({"remark": str})
-    return table.set_axis(table.index.astype(str))
-
-
-def _below(groups: Groups, name: str) -> dict[str, xr.Dataset]:
-    """The groups at and under `name`, with paths that start there."""
-    return {
-        path.removeprefix(f"/{name}") or "/": dataset
-        for path, dataset in groups.items()
-        if f"{path}/".startswith(f"/{name}/")
+    attrs = groups["/"].attrs
+    parts = attrs["fields"] | {
+        name: table_from_dataset(groups[path]) for name, path in _TABLES.items() if path in groups
     }
+    result: BaseResult
+    if attrs["kind"] == "Contrast":
+        parts |= {arm: result_from_groups(below(groups, arm), classes) for arm in ARMS}
+        result = classes.contrast(**parts)
+    else:
+        sample = parts["sample"] = sample_from_dataset(groups["/sample"])
+        nodes = parts["fits"].items()
+        parts["fits"] = {row: fit_from_groups(sample, below(groups, node)) for row, node in nodes}
+        if labels := parts["separate_domains"]:
+            found = (below(groups, f"domain_{number}") for number in range(len(labels)))
+            domains = (result_from_groups(part, classes) if part else None for part in found)
+            parts["separate_domains"] = dict(zip(labels, domains, strict=True))
+        result = classes.comparison(**parts)
+    if "domain_number" in attrs:
+        return result.domains[list(result.domains)[attrs["domain_number"]]]
+    return result
+
+
+def _is_plain(name: Any) -> bool:
+    return isinstance(name, str) and name.isascii() and name.isidentifier()

@@ -1,0 +1,1 @@
+"""Open files of the first format, whose models this version no longer fits."""

@@ -1,0 +1,192 @@
+"""Results come back whole, and nothing is fitted again."""
+
+import gc
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import gmle_ppl as gp
+from gmle_ppl.fit import Check
+from gmle_ppl.gmle import exact
+from gmle_ppl.samples import strata as strata_module
+
+
+def made_up(seed, strata=60):
+    rng = np.random.default_rng(seed)
+    size, place = rng.integers(50, 900, strata), np.arange(strata) % 6
+    trials = rng.poisson(size / 150) * (place != 5)
+    keys = {"a/b": place * 5, "age": rng.choice(["young", "old"], strata), "income": place**0.5}
+    successes = rng.binomial(trials, 0.3 + place / 15)
+    return gp.Strata(successes, trials, size=size, keys=keys, predictors=["income"], outcome="y")
+
+
+def assert_same_fits(loaded, result):
+    assert list(loaded.fits) == list(result.fits)
+    for row, fit in result.fits.items():
+        ours = loaded.fits[row]
+        assert type(ours) is type(fit)
+        np.testing.assert_allclose(ours.posterior_means(), fit.posterior_means(), rtol=1e-10)
+        np.testing.assert_allclose(ours.summarise(None, 0.8), fit.summarise(None, 0.8), rtol=1e-4)
+        if hasattr(fit, "mixing"):
+            xr.testing.assert_allclose(ours.mixing, fit.mixing, rtol=1e-10)
+
+
+@pytest.fixture(scope="module")
+def areas():
+    result = gp.compare(made_up(1), by="a/b", odds_ratio=(0.8, 1.5), posterior=False, rng=1)
+    result.ladder()
+    return result
+
+
+def test_the_example_comes_back_with_its_trace_from_under_a_megabyte(round_trip, tmp_path):
+    result = gp.compare(gp.datasets.tel_aviv_style().thin(0.2, rng=1), rng=2**80)
+    loaded = round_trip(result)
+    assert (tmp_path / "result.nc").stat().st_size < 1_000_000
+    assert_same_fits(loaded, result)
+    xr.testing.assert_identical(loaded.posterior.trace, result.posterior.trace)
+    assert loaded.posterior.prior == result.posterior.prior
+    round_trip(loaded)
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        gp.Strata([1, 0, 2, 0], [2, 0, 5, 1], invited=[2, 3, 5, 5]),
+        gp.Strata([1, 0, 2, 0, 1], [2, 0, 5, 1, 1], size=[10, 35.5, 400, 90, 0]),
+        gp.Attempts([1, 2, 3, 3], [1, 0, 1, None], 3),
+        gp.Attempts([1, 2, 3, 1], [1, 0, 1, 0], 3, truncated=True),
+    ],
+    ids=["invited", "sizes", "censored", "truncated"],
+)
+def test_every_model_comes_back_whole(sample, round_trip):
+    result = gp.compare(sample, posterior=False, confidence_level=0.8)
+    loaded = round_trip(result)
+    assert_same_fits(loaded, result)
+    np.testing.assert_array_equal(loaded.sample.successes, sample.successes)
+
+
+def test_covariates_domains_assumptions_and_the_ladder_come_back(areas, round_trip):
+    loaded = round_trip(areas)
+    assert_same_fits(loaded, areas)
+    assert list(loaded.domains) == [0, 5, 10, 15, 20, 25]
+    assert loaded.sample.spec == areas.sample.spec
+    assert loaded.sample.predictors == ("income",)
+    pd.testing.assert_frame_equal(loaded.effects, areas.effects)
+    pd.testing.assert_frame_equal(loaded.ladders["gmle"], areas.ladder(), check_exact=True)
+
+
+def test_one_domain_can_be_saved_by_itself(areas, round_trip):
+    assert round_trip(areas.domains[10]).label == 10
+
+
+def test_a_later_versions_cells_terms_and_solver_are_not_used(areas, tmp_path, monkeypatch):
+    areas.save(tmp_path / "result.nc")
+    expected = repr(areas), areas.gmle.posterior_means()
+    monkeypatch.setattr(strata_module, "build_design", None)
+    monkeypatch.setattr(exact.maximise, "__code__", (lambda *a, **k: 1 / 0).__code__)
+    for rule in ("find_cells", "default_grid", "recipe_grid"):
+        monkeypatch.setattr(gp.Strata, rule, None)
+    loaded = gp.load(tmp_path / "result.nc")
+    assert repr(loaded) == expected[0]
+    np.testing.assert_allclose(loaded.gmle.posterior_means(), expected[1], rtol=1e-10)
+
+
+def test_domains_add_one_table_and_nothing_else(areas, tmp_path):
+    def paths(result):
+        result.save(tmp_path / "result.nc")
+        with xr.open_datatree(tmp_path / "result.nc") as tree:
+            return set(tree.groups)
+
+    assert paths(areas) - paths(gp.compare(made_up(1), posterior=False)) == {"/domains"}
+
+
+def test_a_survey_design_comes_back(round_trip):
+    rng = np.random.default_rng(2)
+    columns = {"g": 8, "y": 2, "w": 5, "psu": 40}
+    rows = pd.DataFrame({name: rng.integers(top, size=500) for name, top in columns.items()})
+    sample = gp.read_strata(
+        rows.eval("w = w + 1"), outcome="y", strata="g", weight="w", cluster="psu"
+    )
+    result = gp.compare(sample, posterior=False)
+    loaded = round_trip(result)
+    np.testing.assert_equal(vars(loaded.sample.survey), vars(sample.survey))
+    assert_same_fits(loaded, result)
+
+
+def test_a_contrast_comes_back_with_both_arms_and_its_domains(round_trip):
+    control = made_up(1)
+    treated = control.replace(successes=np.minimum(control.successes + 1, control.trials))
+    result = gp.contrast(treated, control, measure="ratio", by="age", posterior=False, rng=1)
+    loaded = round_trip(result)
+    assert loaded.measure == "ratio"
+    assert_same_fits(loaded.control, result.control)
+    assert repr(loaded.domains["old"]) == repr(result.domains["old"])
+
+
+class Shrunk(gp.Fit):
+    remark = "adds one success and one failure"
+
+    def __init__(self, sample, rng=None):
+        self.sample, self.means = sample, (sample.successes + 1) / (sample.trials + 2)
+
+    def estimates(self, target, odds_ratio):
+        return target.average(self.means)
+
+    def ends(self, target, odds_ratio, confidence_level):
+        return target.average(self.means**2), target.average(self.means**0.5)
+
+    def checks(self, seed):
+        return [Check("Mine", "caution", "Odd.", pd.DataFrame({"k": [1, 2]}, ["a", "b"]), True)]
+
+
+def test_users_rows_keep_their_numbers_checks_and_strata(round_trip):
+    rows = {
+        "a/b é": Shrunk,
+        ".": lambda sample, rng: 0.25,
+        "triple": lambda sample, rng: (0.3, 0.2, 0.5),
+        "broken": lambda sample, rng: 1 / 0,
+        "plain": lambda sample, rng: gp.fit_gmle(sample, covariates=[]),
+    }
+    result = gp.compare(made_up(1), estimators=rows, by="age")
+    loaded = round_trip(round_trip(result))
+    ours, theirs = loaded.fits["a/b é"], result.fits["a/b é"]
+    pd.testing.assert_frame_equal(ours.stratum_table(), theirs.stratum_table())
+    assert ours.interval() == theirs.interval()
+    assert ours.checks(0) == theirs.checks(0)
+    pd.testing.assert_frame_equal(ours.checks(0)[0].table, theirs.checks(0)[0].table)
+    assert loaded.failed == ["broken"]
+    assert loaded.fits["plain"].sample.spec.covariates == ()
+    assert loaded.fits["plain"].estimate == pytest.approx(result.table.loc["plain", "estimate"])
+    assert "division by zero" in loaded.to_html()
+
+
+def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
+    def define():
+        class Kept(Shrunk):
+            kind: ClassVar[str] = "kept"
+
+            def to_groups(self):
+                return {"/": xr.Dataset({"means": ("unit", self.means)})}
+
+            @classmethod
+            def from_groups(cls, sample, groups):
+                fit = cls(sample)
+                fit.means = groups["/"]["means"].values
+                return fit
+
+        return Kept
+
+    path, means = tmp_path / "result.nc", Shrunk(made_up(1)).means
+    gp.compare(made_up(1), estimators={"mine": define()}).save(path)
+    gc.collect()
+    elsewhere = gp.load(path)
+    assert type(elsewhere.fits["mine"]).__name__ == "SavedNumbers"
+    np.testing.assert_allclose(elsewhere.fits["mine"].posterior_means(), means)
+    elsewhere.save(path)
+    kind = define()
+    fit = gp.load(path).fits["mine"]
+    assert type(fit) is kind
+    np.testing.assert_array_equal(fit.means, means)
