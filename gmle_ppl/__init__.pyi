@@ -1,12 +1,15 @@
 from . import datasets as datasets
 from . import plots as plots
 from . import simulation as simulation
+from .api import compare as compare
+from .api import contrast as contrast
+from .api import load as load
 from .bayes import DPPrior as DPPrior
 from .bayes import fit_dp as fit_dp
 from .comparison.baselines import collapse as collapse
 from .comparison.baselines import naive as naive
-from .comparison.compare import compare as compare
-from .comparison.contrast import contrast as contrast
+from .comparison.registry import Estimator as Estimator
+from .comparison.registry import register as register
 from .fit import Fit as Fit
 from .gmle.exact import solve_weights as solve_weights
 from .gmle.fitting import fit_gmle as fit_gmle
@@ -18,7 +21,6 @@ from .samples.custom import CustomSample as CustomSample
 from .samples.normal import NormalMeans as NormalMeans
 from .samples.poisson import PoissonCounts as PoissonCounts
 from .samples.strata import Strata as Strata
-from .saving import load as load
 from .simulation.thinning import thinning_check as thinning_check
 
 __version__: str

@@ -1,34 +1,41 @@
 """Put the two arms of a study on one list of strata."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gmle_ppl.reading.column import as_text
+from gmle_ppl._types import IntArray
+from gmle_ppl.comparison.domains import find_domains
+from gmle_ppl.reading.keys import group_values, match_rows
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.validation import Checker
 
 
 def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
-    """Return the arms on one list of strata, with one set of sizes."""
+    """Return the arms on one list of strata, with one set of sizes and of keys."""
     for name, arm in (("treated", treated), ("control", control)):
         if not isinstance(arm, Strata):
             raise ValueError(f"{name} must be Strata; got {type(arm).__name__}")
     if (treated.size is None) != (control.size is None):
         raise ValueError("only one arm has sizes; give both the same, so that they share a target")
-    if not (
-        treated.labels is None
-        or control.labels is None
-        or np.array_equal(treated.labels, control.labels)
-    ):
-        treated, control = _on_all_labels(treated, control)
-    if len(treated) != len(control):
-        raise ValueError(
-            f"treated has {len(treated):,} strata and control has {len(control):,}; list the same "
-            "strata in both arms, with 0 where an arm has no observations, or label them"
-        )
+    shared = [key for key in treated.keys if key in control.keys]
+    # A column with one value in each arm tells no strata apart. It may name the arm.
+    shared = [key for key in shared if _varies(treated.keys[key]) or _varies(control.keys[key])]
+    identifying = [
+        key
+        for key in shared
+        if key in treated.covariates and key in control.covariates and key not in treated.predictors
+    ]
+    places = _places(treated, control, identifying)
+    _check_keys(treated, control, places, identifying)
+    in_order = np.array_equal(places, np.arange(len(treated)))
+    # `read_arms` has given both arms the whole study's people already.
+    pooled = _own_people(treated) and _own_people(control) and not _is_whole_study(treated, control)
+    if pooled or not in_order:
+        treated, control = _on_all_strata(treated, control, places, identifying, pooled=pooled)
     if treated.size is not None and control.size is not None:
         Checker(len(treated), "stratum", treated.labels).refuse(
             ~np.isclose(treated.size, control.size, rtol=1e-9, atol=0),
@@ -39,36 +46,149 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
     return treated, control
 
 
-def _on_all_labels(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
-    arms = (treated, control)
-    names = [_as_text([arm.labels]) for arm in arms]
-    if not names[0].isin(names[1]).any():
-        # Two files label their rows by different columns if different ones tell the rows apart.
-        shared = [key for key in treated.keys if key in control.keys]
-        by_keys = [_as_text([arm.keys[key] for key in shared]) for arm in arms] if shared else names
-        if by_keys[0].isin(by_keys[1]).any():
-            names = by_keys
-    tables = []
-    for arm, index in zip(arms, names, strict=True):
-        Checker(len(arm), "stratum", arm.labels).refuse(
-            index.duplicated(), "the label appears twice, so the arms cannot be matched"
-        )
-        counts = ("successes", "trials", "invited", "size")
-        columns = {name: getattr(arm, name) for name in counts if getattr(arm, name) is not None}
-        tables.append(pd.DataFrame(columns, index))
-    labels = names[0].union(names[1], sort=False)
+def check_same_domains(treated: Strata, control: Strata) -> None:
+    """Refuse aligned arms that put a stratum in different domains."""
+    first, second = find_domains(treated), find_domains(control)
+    if first is None and second is None:
+        return
+    if first is None or second is None or first[1] != second[1] or (first[0] != second[0]).any():
+        raise ValueError("by must give each stratum the same domain in both arms")
 
-    def extended(arm: Strata, own: pd.DataFrame, other: pd.DataFrame) -> Strata:
-        table = own.reindex(labels).fillna(other.filter(["size"])).fillna(0)
-        added = len(labels) - len(arm)
+
+def _varies(values: Any) -> bool:
+    return bool(group_values([values]).any())
+
+
+def _distinct(columns: Sequence[Any]) -> bool:
+    return group_values(columns).max() + 1 == len(columns[0])
+
+
+def _places(treated: Strata, control: Strata, identifying: Sequence[str]) -> IntArray:
+    """Return the position of each control stratum among the treated, or -1."""
+    first, second = ([arm.keys[key] for key in identifying] for arm in (treated, control))
+    if identifying and _distinct(first) and _distinct(second):
+        return match_rows(first, second)
+    if treated.labels is not None and control.labels is not None:
+        if np.array_equal(treated.labels, control.labels):
+            return np.arange(len(control))
+        for arm in (treated, control):
+            Checker(len(arm), "stratum", arm.labels).refuse(
+                pd.Index(group_values([arm.labels])).duplicated(),
+                "the label appears twice, so the arms cannot be matched",
+            )
+        return match_rows([treated.labels], [control.labels])
+    if len(treated) != len(control):
+        raise ValueError(
+            f"treated has {len(treated):,} strata and control has {len(control):,}; list the same "
+            "strata in both arms, with 0 where an arm has no observations, or label them"
+        )
+    return np.arange(len(control))
+
+
+def _check_keys(
+    treated: Strata, control: Strata, places: IntArray, identifying: Sequence[str]
+) -> None:
+    """Refuse a match that two strata share, or that the keys or the labels contradict."""
+    check, matched = Checker(len(control), "stratum", control.labels), places >= 0
+    check.refuse(
+        matched & pd.Index(places).duplicated(), "two control strata match one treated stratum"
+    )
+    for key in identifying:
+        own, other = treated.keys[key], control.keys[key]
+        differs = matched & (match_rows([own], [other]) != match_rows([own], [own])[places])
+        if differs.any():
+            raise ValueError(
+                f"the arms give one stratum different values of {key!r} "
+                f"({own[places[differs][0]]} and {other[differs][0]}); a key must describe the "
+                "stratum, and not the arm"
+            )
+    if treated.labels is None or control.labels is None or matched.any():
+        return
+    if (match_rows([treated.labels], [control.labels]) >= 0).any():
+        raise ValueError(f"the arms share labels, but no values of the keys {list(identifying)}")
+
+
+def _on_all_strata(
+    treated: Strata, control: Strata, places: IntArray, identifying: Sequence[str], *, pooled: bool
+) -> tuple[Strata, Strata]:
+    """List the treated arm's strata, then those that only the control arm has.
+
+    If `pooled`, a stratum's people are those of both arms, since each could have been in either.
+    """
+    extra = places < 0
+    length = len(treated) + np.count_nonzero(extra)
+    places = np.where(extra, len(treated) + np.cumsum(extra) - 1, places)
+
+    def merged(first: Any, second: Any) -> Any:
+        alike = first.dtype.kind == second.dtype.kind
+        return np.concatenate([first, second[extra]], dtype=None if alike else object)
+
+    def summed(first: Any, second: Any) -> Any:
+        return np.pad(first, (0, length - len(treated))) + np.bincount(places, second, length)
+
+    population = {}
+    if pooled:
+        people = [arm.trials if arm.invited is None else arm.invited for arm in (treated, control)]
+        population["invited"] = summed(*people)
+        population["size"] = summed(
+            *(people if treated.size is None else (treated.size, control.size))
+        )
+
+    def extended(arm: Strata, own: IntArray, other: Strata, others: IntArray) -> Strata:
+        def placed(values: Any, elsewhere: Any = None) -> Any:
+            kind = values.dtype if elsewhere is None or elsewhere.dtype == values.dtype else object
+            column = np.zeros(length, kind)
+            if elsewhere is not None:
+                column[others] = elsewhere
+            column[own] = values
+            return column
+
+        added = length - len(arm)
+        # The keys that matched the strata get one spelling. Any other is kept if it is complete.
+        keys = {
+            key: merged(treated.keys[key], control.keys[key])
+            if key in identifying
+            else placed(values, other.keys.get(key))
+            for key, values in arm.keys.items()
+            if not added or (key in other.keys and (_varies(values) or _varies(other.keys[key])))
+        }
+        survey = arm.survey and replace(arm.survey, stratum=np.append(own, -1)[arm.survey.stratum])
         note = [f"Strata listed only in the other arm, so empty here: {added:,}."] if added else []
-        return Strata(
-            **dict(table.items()), labels=labels, name=arm.name, notes=[*arm.notes, *note]
+        labelled = treated.labels is not None and control.labels is not None
+        amounts = population or {
+            "invited": None if arm.invited is None else placed(arm.invited),
+            "size": None if arm.size is None else placed(arm.size, other.size),
+        }
+        return arm.replace(
+            successes=placed(arm.successes),
+            trials=placed(arm.trials),
+            **amounts,
+            labels=merged(treated.labels, control.labels) if labelled else None,
+            index=None,
+            keys=keys,
+            covariates=[key for key in arm.covariates if key in keys],
+            predictors=[key for key in arm.predictors if key in keys],
+            survey=survey,
+            notes=[*arm.notes, *note],
         )
 
-    return extended(treated, *tables), extended(control, *tables[::-1])
+    listed = np.arange(len(treated))
+    return extended(treated, listed, control, places), extended(control, places, treated, listed)
 
 
-def _as_text(columns: Sequence[Any]) -> pd.Index:
-    """Name each stratum as text, so that the label 7 in one arm meets "7" in the other."""
-    return pd.Index([" / ".join(map(as_text, row)) for row in zip(*columns, strict=True)])
+def _own_people(arm: Strata) -> bool:
+    """Whether an arm's sizes, if it has any, only count or weigh the people in its own rows."""
+    if not arm.from_people or arm.size is None:
+        return arm.from_people
+    if arm.survey is not None:
+        return arm.survey.sizes_estimated
+    return arm.invited is not None and np.array_equal(arm.size, arm.invited)
+
+
+def _is_whole_study(treated: Strata, control: Strata) -> bool:
+    """Whether both arms have one set of sizes, with room in each stratum for both arms' answers."""
+    if treated.size is None or control.size is None:
+        return False
+    return np.array_equal(treated.size, control.size) and (
+        treated.invited is None or bool(np.all(treated.trials + control.trials <= treated.invited))
+    )

@@ -1,60 +1,40 @@
 """Diagnostics of a comparison, each with a verdict and a sentence that a report can print."""
 
-from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import TYPE_CHECKING, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, kl_div
 
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.gmle.fit import GMLEFit
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.comparison.comparison import BaseComparison
+from gmle_ppl.fit import Check, Fit, Verdict
 
-if TYPE_CHECKING:
-    from gmle_ppl.bayes import Posterior
-
-type Verdict = Literal["pass", "caution", "fail", "not run"]
-
-PREDICTION = "Posterior prediction"
 PRIOR_SENSITIVITY = "Sensitivity to the prior"
 
 _MOST_UNSEEN = 0.2
-_SURPRISING = 0.01
 # At this level the profile interval admits a fall of 0.008. Were the likelihood normal in shape,
 # that would be 6% as wide as the 95% interval; a far larger share marks a flat top.
 _TIE_LEVEL, _FLATTEST = 0.1, 0.25
 _LARGEST_PRIOR_SHIFT = 0.5  # in posterior standard deviations
-_MOST_OUTCOMES = 30
 # Beyond these, refitting under five more priors would keep the reader waiting.
 _QUICK_CELLS, _QUICK_UNITS = 150, 1000
 
 
-@dataclass(frozen=True)
-class Check:
-    """A diagnostic's `name`, its `verdict`, a `sentence` of evidence, and perhaps a `table`.
+def run_checks(result: BaseComparison, *, refit: bool = True) -> list[Check]:
+    """Return every diagnostic of a comparison. One domain has those of the joint fit.
 
-    "fail" means that a computation did not finish, so its row should not be used. "caution" means
-    that the numbers are right but lean on an assumption.
+    With `refit`, and for small data, the posterior is refitted under other priors.
     """
-
-    name: str
-    verdict: Verdict
-    sentence: str
-    table: pd.DataFrame | None = field(default=None, repr=False, compare=False)
-
-
-def run_checks(result: Comparison) -> list[Check]:
-    """Return every diagnostic of a comparison. For small data this refits under other priors."""
-    checks = [_unseen(result), _optimum(result.gmle), _fit(result.gmle), _identification(result)]
-    if (posterior := result.posterior) is not None:
-        checks += [
-            _sampling(posterior),
-            _prediction(posterior, result.seed),
-            _prior_sensitivity(posterior, result.seed),
-            _agreement(result),
-        ]
+    checks, joint = [_unseen(result)], result.whole or result
+    for row, fit in joint.checked_fits.items():
+        checks += _own_checks(row, fit, joint)
+    gmle, posterior = (joint.row_of(method) for method in ("gmle", "posterior"))
+    if gmle is not None:
+        checks.append(_identification(result, result.fits[gmle]))
+    if posterior is not None:
+        checks.append(_prior_sensitivity(joint.fits[posterior], joint.seed, refit))
+    if gmle is not None and posterior is not None:
+        checks.append(_agreement(result.table.loc[[gmle, posterior]]))
     if result.domains:
         checks.append(_domains(result))
     return checks
@@ -62,52 +42,25 @@ def run_checks(result: Comparison) -> list[Check]:
 
 def decimals(table: pd.DataFrame) -> int:
     """How many decimals show a table's narrowest interval to about two figures."""
-    narrowest = max(float((table["high"] - table["low"]).min()), 1e-9)
+    widths = (table["high"] - table["low"]).to_numpy(dtype=float)
+    narrowest = max(np.min(widths, where=widths > 0, initial=1.0), 1e-9)
     return max(3, 1 - int(np.floor(np.log10(narrowest))))
-
-
-def cell_frequencies(fit: GMLEFit) -> pd.DataFrame:
-    """Return the "observed" and "fitted" units in each cell of the paper's section 5 test.
-
-    ``attrs["degrees_of_freedom"]`` makes no allowance for fitting G.
-    """
-    if any(list(band.grid.axes) != list(fit.sample.parameters) for band in fit.bands):
-        raise ValueError("cell frequencies need a fit by method 'anchored' or 'exact', not 'em'")
-    tables = [fit.sample.partition(band.cells, band.grid, None) for band in fit.bands]
-    fitted = [
-        table.totals * (table.probabilities @ weights)
-        for table, weights in zip(tables, fit.solver_weights, strict=True)
-    ]
-    observed = [table.counts for table in tables]
-    frame = pd.DataFrame({"observed": np.concatenate(observed), "fitted": np.concatenate(fitted)})
-    frame.attrs["degrees_of_freedom"] = sum(table.degrees_of_freedom for table in tables)
-    return frame
-
-
-def outcome_frequencies(fit: GMLEFit) -> pd.DataFrame | None:
-    """Return the "observed" and "fitted" strata with each (X, K), and with any other.
-
-    Returns None unless the strata share one design and have few distinct outcomes.
-    """
-    sample, cells = fit.sample, fit.sample.cells
-    if not isinstance(sample, Strata) or sample.size is not None or len(cells) > _MOST_OUTCOMES:
-        return None
-    if "invited" in cells and np.ptp(cells["invited"]) > 0:
-        return None
-    names = [
-        f"{x:.0f} of {k:.0f}" for x, k in zip(cells["successes"], cells["trials"], strict=True)
-    ]
-    fitted = len(sample) * fit.cell_probabilities()
-    table = pd.DataFrame({"observed": cells.counts, "fitted": fitted}, names)
-    table.loc["other"] = 0, max(len(sample) - fitted.sum(), 0)
-    return table.rename_axis("outcome")
 
 
 def _caution_if(doubtful: object) -> Verdict:
     return "caution" if doubtful else "pass"
 
 
-def _unseen(result: Comparison) -> Check:
+def _own_checks(row: str, fit: Fit, result: BaseComparison) -> list[Check]:
+    checks = fit.checks(result.seed)
+    if not fit.converged and all(check.verdict != "fail" for check in checks):
+        checks = [*checks, Check("Computation", "fail", f"Row {row}: {fit.remark}.")]
+    if row == result.methods[row]:
+        return checks
+    return [replace(check, name=f"{check.name} ({row})") for check in checks]
+
+
+def _unseen(result: BaseComparison) -> Check:
     share = result.sample.empty_population_share
     if getattr(result.sample, "truncated", False):
         return Check(
@@ -115,83 +68,33 @@ def _unseen(result: Comparison) -> Check:
             "caution",
             "People who never answered are absent from the data, so even their number is inferred.",
         )
-    sentence = f"{share:.1%} of the target population has no observation."
+    sentence = f"{share:.1%} of the target population has no observation in its stratum."
     if share > _MOST_UNSEEN:
-        sentence += " Its p is extrapolated from how p varies with response among the rest."
+        sentence += " Its p is extrapolated from the strata that have some."
     return Check("Unobserved share", _caution_if(share > _MOST_UNSEEN), sentence)
 
 
-def _optimum(fit: GMLEFit) -> Check:
-    sentence = (
-        f"The penalised objective is {'' if fit.converged else 'not '}proved to be at its maximum. "
-        f"The log-likelihood is {fit.log_likelihood:,.2f}."
-    )
-    return Check("GMLE optimum", "pass" if fit.converged else "fail", sentence)
-
-
-def _fit(fit: GMLEFit) -> Check:
-    name, table = "GMLE fit to the cell frequencies", cell_frequencies(fit)
-    freedom = table.attrs["degrees_of_freedom"]
-    if freedom == 0 or len(fit.sample) < 10:
-        return Check(name, "not run", "The data are too few or too uniform to test the fit.")
-    deviance = 2 * kl_div(table["observed"], table["fitted"]).sum()
-    misfit = (chance := chdtrc(freedom, deviance)) < _SURPRISING
-    sentence = (
-        f"Deviance {deviance:,.1f} on {freedom:,} degrees of freedom "
-        f"(p {'< 0.001' if chance < 0.001 else f'= {chance:.3f}'}, a lenient test, as G is fitted)."
-    )
-    if misfit:
-        sentence += " The sampling model may be wrong, or the penalty may be holding G back."
-    return Check(name, _caution_if(misfit), sentence, table)
-
-
-def _identification(result: Comparison) -> Check:
+def _identification(result: BaseComparison, fit: Fit) -> Check:
+    aim = result.sample.aim
     ties, usual = (
-        result.gmle.space.profile_interval(itemgetter("p"), level) for level in (_TIE_LEVEL, 0.95)
+        np.concatenate(fit.ends(aim, aim.central_odds_ratio, level)) for level in (_TIE_LEVEL, 0.95)
     )
     places = decimals(result.table)
     sentence = (
-        f"Every value from {ties.low:.{places}f} to {ties.high:.{places}f} comes within 0.01 of "
-        "the largest log-likelihood."
+        f"Every value from {ties[0]:.{places}f} to {ties[1]:.{places}f} fits the data about as "
+        "well as the estimate."
     )
-    if wide := ties.width > _FLATTEST * usual.width:
+    if wide := np.ptp(ties) > _FLATTEST * np.ptp(usual):
         sentence += " The data cannot choose among them; the reference, or a prior, does."
     return Check("Identification", _caution_if(wide), sentence)
 
 
-def _sampling(posterior: "Posterior") -> Check:
-    sentence = (
-        "{chains} chains of {draws:,} draws. R-hat {r_hat:.3f}; {ess_bulk:,.0f} effective draws, "
-        "{ess_tail:,.0f} in the tails; Monte Carlo error {mcse:.5f}; {divergences} divergences; "
-        "the last of {components} sticks holds {last_stick_weight:.2%}."
-    ).format(**posterior.diagnostics)
-    if posterior.problems:
-        sentence = f"Not converged: {'; '.join(posterior.problems)}. {sentence}"
-    return Check("Posterior sampling", "pass" if posterior.converged else "fail", sentence)
-
-
-def _prediction(posterior: "Posterior", seed: int) -> Check:
-    table = posterior.predictive_check(rng=seed)
-    outside = np.count_nonzero(~table["observed"].between(table["low"], table["high"]))
-    sentence = (
-        f"{len(table) - outside} of {len(table)} outcome frequencies lie within the central 95% "
-        "of data simulated from the posterior."
-    )
-    # Bonferroni's bound, since one outcome in twenty is expected to fall outside.
-    if misfit := table["p_value"].min() * len(table) < _SURPRISING:
-        sentence += f" The outcome '{table['p_value'].idxmin()}' is far outside."
-    return Check(PREDICTION, _caution_if(misfit), sentence, table)
-
-
-def _prior_sensitivity(posterior: "Posterior", seed: int) -> Check:
+def _prior_sensitivity(posterior: Any, seed: int, refit: bool) -> Check:
     if not posterior.converged:
         return Check(PRIOR_SENSITIVITY, "not run", "It needs a posterior that has converged.")
-    if len(posterior.sample.cells) > _QUICK_CELLS or len(posterior.sample) > _QUICK_UNITS:
-        return Check(
-            PRIOR_SENSITIVITY,
-            "not run",
-            "Refitting data of this size takes a while; call result.posterior.sensitivity().",
-        )
+    sample = posterior.sample
+    if not refit or len(sample.cells) > _QUICK_CELLS or len(sample) > _QUICK_UNITS:
+        return Check(PRIOR_SENSITIVITY, "not run", "It takes several more fits of the posterior.")
     table = posterior.sensitivity(rng=seed)
     shifts, places = table["shift"].abs(), decimals(table)
     sentence = (
@@ -205,11 +108,11 @@ def _prior_sensitivity(posterior: "Posterior", seed: int) -> Check:
     return Check(PRIOR_SENSITIVITY, _caution_if(doubtful), sentence, table)
 
 
-def _agreement(result: Comparison) -> Check:
-    estimate, credible = result.table.loc["gmle", "estimate"], result.table.loc["posterior"]
+def _agreement(rows: pd.DataFrame) -> Check:
+    estimate, credible = rows["estimate"].iloc[0], rows.iloc[1]
     apart = not credible["low"] <= estimate <= credible["high"]
     sentence = (
-        f"They differ by {abs(estimate - credible['estimate']):.{decimals(result.table)}f}, and "
+        f"They differ by {abs(estimate - credible['estimate']):.{decimals(rows)}f}, and "
         f"the GMLE lies {'outside' if apart else 'inside'} the credible interval."
     )
     if apart:
@@ -217,8 +120,14 @@ def _agreement(result: Comparison) -> Check:
     return Check("GMLE against posterior", _caution_if(apart), sentence)
 
 
-def _domains(result: Comparison) -> Check:
-    fitted = {label: part for label, part in result.domains.items() if part is not None}
-    if failed := [str(label) for label, part in fitted.items() if not part.converged]:
-        return Check("Domain fits", "fail", f"Not converged in: {', '.join(failed)}.")
-    return Check("Domain fits", "pass", f"Every fit converged, in {len(fitted):,} domains.")
+def _domains(result: BaseComparison) -> Check:
+    name, parts = "Domain fits", result.separate_domains
+    if parts is not None:
+        failed = [str(k) for k, part in parts.items() if part is not None and not part.converged]
+        sentence = f"Not converged in: {', '.join(failed)}." if failed else "Every fit converged."
+        return Check(name, "fail" if failed else "pass", sentence)
+    observations = result.domain_table["observations"].iloc[:: len(result.table)]
+    sentence = f"All {len(observations):,} domains come from one joint fit."
+    if unseen := np.count_nonzero(observations == 0):
+        sentence += f" Those with no observation ({unseen:,}) rest on the model alone."
+    return Check(name, _caution_if(unseen), sentence)

@@ -1,45 +1,78 @@
-"""The difference between two arms of an observational study, over the same strata."""
+"""One arm of a study against the other, over the same strata."""
 
-from dataclasses import dataclass
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gmle_ppl._types import FloatArray, Seed
-from gmle_ppl.comparison.arms import aligned_arms
-from gmle_ppl.comparison.baselines import Estimate
-from gmle_ppl.comparison.compare import Comparison, compare, gmle_remark, posterior_remark
-from gmle_ppl.comparison.result import Result, estimates_table, whole_seed
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl._types import FloatArray
+from gmle_ppl.comparison.comparison import BaseComparison, specification_lines
+from gmle_ppl.comparison.domains import stacked
+from gmle_ppl.comparison.ladder import OddsRatios
+from gmle_ppl.comparison.measures import MEASURES, Evidence, contrast_ends, paired
+from gmle_ppl.comparison.result import BaseResult, estimates_table
+from gmle_ppl.comparison.tipping import MAP_RATIOS
+from gmle_ppl.fit import Summary
+from gmle_ppl.interval import Estimate
+from gmle_ppl.samples.base import Sample
 
-if TYPE_CHECKING:
-    from gmle_ppl.bayes import DPPrior
+ARMS = ("treated", "control")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Contrast(Result):
-    """The estimates of treated minus control. Made by `contrast`.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BaseContrast(BaseResult):
+    """The content of a `Contrast`, without its ways of being shown and saved."""
 
-    Attributes
-    ----------
-    table
-        The same rows and columns as a comparison's, for the difference.
-    treated, control
-        Each arm's own comparison.
-    """
+    treated: BaseComparison
+    control: BaseComparison
+    measure: str = "difference"
 
-    treated: Comparison
-    control: Comparison
-    table: pd.DataFrame
-    confidence_level: float
-    seed: int
+    @classmethod
+    def of(cls, treated: BaseComparison, control: BaseComparison, measure: str, seed: int) -> Self:
+        """Combine two comparisons that have the same rows, strata and domains."""
+        level = treated.confidence_level
+        draft = cls(
+            treated=treated, control=control, measure=measure,
+            table=treated.table, confidence_level=level, seed=seed,
+        )  # fmt: skip
+        ranges = [arm.sample.spec.odds_ratio for arm in (treated, control)]
+        rows = {
+            row: (draft._combined(row, False, *ranges), draft._remark(row)) for row in treated.fits
+        }
+        domain_rows = None
+        if treated.domain_rows is not None and control.domain_rows is not None:
+            columns = {row: draft._combined(row, True, *ranges)._asdict() for row in rows}
+            remarks = treated.domain_rows["remark"]
+            domain_rows = stacked(treated._labels, columns).assign(
+                remark=np.where(remarks == "", control.domain_rows["remark"], remarks),
+                strata=treated.domain_rows["strata"].to_numpy(),
+                treated_observations=treated.domain_rows["observations"].to_numpy(),
+                control_observations=control.domain_rows["observations"].to_numpy(),
+            )
+        return replace(draft, table=estimates_table(rows), domain_rows=domain_rows)
+
+    def _remark(self, row: str) -> str:
+        first, second = (arm.table.loc[row, "remark"] for arm in self.arms.values())
+        return first if first == second else f"treated: {first}; control: {second}"
 
     @property
-    def arms(self) -> dict[str, Comparison]:
+    def arms(self) -> dict[str, BaseComparison]:
         """Both arms by name."""
         return {"treated": self.treated, "control": self.control}
+
+    @property
+    def methods(self) -> Mapping[str, str]:
+        """Each row's name in the registry of estimators, or "" for a user's function."""
+        return self.treated.methods
+
+    @property
+    def null_value(self) -> float:
+        """The measure's value when the arms are alike."""
+        return MEASURES[self.measure].null_value
 
     @property
     def overlap(self) -> dict[str, float]:
@@ -51,21 +84,58 @@ class Contrast(Result):
             "control_only": control & ~treated,
             "neither": ~treated & ~control,
         }
-        size = self.treated.sample.size
-        return {kind: float(np.average(mask, weights=size)) for kind, mask in kinds.items()}
+        shares = self.treated.sample.aim.shares
+        return {kind: float(shares[mask].sum()) for kind, mask in kinds.items()}
 
     @property
     def difference_draws(self) -> FloatArray | None:
         """Posterior draws of the difference, or None if the posterior was left out."""
-        return _difference_draws(self.treated, self.control)
+        draws = []
+        for arm in self.arms.values():
+            aim = arm.sample.aim
+            found = arm.posterior and arm.posterior.target_draws(aim, aim.central_odds_ratio)
+            if found is None:
+                return None
+            draws.append(found.ravel())
+        return paired(MEASURES["difference"], *draws)
+
+    @property
+    def assumptions(self) -> list[str]:
+        return list(
+            self._by_arm([arm.assumptions for arm in self.arms.values()], "in the {} arm, ")
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._by_arm([arm.notes for arm in self.arms.values()], "In the {} arm: ")
+
+    @property
+    def misfits(self) -> tuple[str, ...]:
+        """Sentences on the checks that either arm's data failed."""
+        return self._by_arm([arm.misfits for arm in self.arms.values()], "In the {} arm: ")
+
+    @staticmethod
+    def _by_arm(sentences: list[Any], prefix: str) -> tuple[str, ...]:
+        """Give once what both arms say, and name the arm for the rest."""
+        shared = set(sentences[0]) & set(sentences[1])
+        named = (
+            sentence if sentence in shared else prefix.format(name) + sentence
+            for name, own in zip(ARMS, sentences, strict=True)
+            for sentence in own
+        )
+        return tuple(dict.fromkeys(named))
 
     @property
     def facts(self) -> dict[str, Any]:
+        arms = {name: arm.facts for name, arm in self.arms.items()}
         return {
-            "target": f"treated minus control, in the {self.treated.facts['target']}",
+            "target": f"{MEASURES[self.measure].words}, in the {arms['treated']['target']}",
+            "measure": self.measure,
             "strata": len(self.treated.sample),
             "overlap": self.overlap,
-            **{name: arm.facts for name, arm in self.arms.items()},
+            "terms": list(dict.fromkeys(arms["treated"]["terms"] + arms["control"]["terms"])),
+            "assumptions": self.assumptions,
+            **arms,
         }
 
     @property
@@ -73,19 +143,20 @@ class Contrast(Result):
         facts = self.facts
         shares = ", ".join(f"{kind.replace('_', ' ')} {x:.0%}" for kind, x in self.overlap.items())
         names = dict.fromkeys(arm.sample.name for arm in self.arms.values() if arm.sample.name)
+        effects = [facts[arm]["design_effect"] for arm in ARMS]
         return [
             *([" against ".join(names)] if names else []),
             f"{facts['strata']:,} strata; {facts['treated']['observations']:,} treated and "
             f"{facts['control']['observations']:,} control observations",
             f"Arms observed: {shares}",
             f"Target: {facts['target']}",
+            *specification_lines(facts),
+            *(
+                []
+                if None in effects
+                else ["Survey design effects: {:.2f}, {:.2f}".format(*effects)]
+            ),
         ]
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(
-            f"{name.title()}: {note}" for name, arm in self.arms.items() for note in arm.notes
-        )
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -95,82 +166,103 @@ class Contrast(Result):
     def converged(self) -> bool:
         return self.treated.converged and self.control.converged
 
+    @property
+    def failed(self) -> list[str]:
+        return list(dict.fromkeys(self.treated.failed + self.control.failed))
 
-def contrast(
-    treated: Strata,
-    control: Strata,
-    *,
-    posterior: bool = True,
-    prior: "DPPrior | None" = None,
-    confidence_level: float = 0.95,
-    rng: Seed = None,
-    progress: bool = True,
-) -> Contrast:
-    """Estimate mean p under treatment minus mean p under control, by every method.
+    def tipping_point(
+        self, value: float | None = None, estimator: str | None = None, *, arm: str = "both"
+    ) -> Estimate:
+        """Return the `odds_ratio` at which the estimate would be `value`, by default no effect.
 
-    Both means run over all the strata, with the same weights, so the arms need not be observed in
-    any stratum together. Labelled strata are matched by label, and one that an arm lacks is empty
-    in that arm. Others are matched by position. Give both arms each stratum's number of people as
-    `size`, to standardise to the whole study. The options are those of `compare`.
+        From `low` to `high` the interval would hold the value. 0 or infinity means that no odds
+        ratio moves the estimate, or that end, so far.
 
-    Examples
-    --------
-    >>> result = contrast(Strata([2, 1], [2, 2]), Strata([1, 0], [2, 2]), posterior=False)
-    >>> float(result.table.loc["naive", "estimate"])
-    0.5
-    """
-    seed = whole_seed(rng)
-    first, second = (
-        compare(
-            arm,
-            posterior=posterior,
-            prior=prior,
-            confidence_level=confidence_level,
-            rng=arm_seed,
-            progress=progress,
+        Parameters
+        ----------
+        estimator
+            A row of the table. The default is `leading`.
+        arm
+            "both" gives the treated arm the ratio r and the control arm 1 / r. In an observational
+            study that says that, within a stratum and under either treatment, the untreated have
+            r times the odds of the treated. "treated" or "control" moves one arm alone.
+        """
+        if arm not in ("both", *ARMS):
+            raise ValueError(f"arm must be 'both', 'treated' or 'control'; got {arm!r}")
+        point = self._tipping_point(self.null_value if value is None else value, estimator, arm)
+        if arm != "control":
+            return point
+        with np.errstate(divide="ignore"):
+            high, low, estimate = (1 / np.array([point.low, point.high, point.estimate])).tolist()
+        return Estimate(low, high, point.confidence_level, estimate)
+
+    def tipping_map(self, estimator: str | None = None) -> pd.DataFrame:
+        """Return the "estimate", "low" and "high" at each pair of the arms' odds ratios."""
+        row, ratios, measure = self._row(estimator), MAP_RATIOS.tolist(), MEASURES[self.measure]
+        evidence = [
+            [Evidence(arm.fits[row], arm.sample.aim, r, self.confidence_level) for r in ratios]
+            for arm in self.arms.values()
+        ]
+        cells = [
+            np.concatenate([measure(a.estimates, b.estimates), *contrast_ends(measure, a, b)])
+            for a, b in product(*evidence)
+        ]
+        index = pd.MultiIndex.from_product([ratios, ratios], names=ARMS)
+        return pd.DataFrame(cells, index, Summary._fields)
+
+    @property
+    def _sample(self) -> Sample:
+        return self.treated.sample
+
+    @property
+    def _counts(self) -> dict[str, Any]:
+        seen = {
+            f"{name}_observations": int(arm.sample.trials.sum()) for name, arm in self.arms.items()
+        }
+        return {"strata": len(self.treated.sample), **seen}
+
+    def _combined(
+        self,
+        row: str,
+        by_domain: bool,
+        treated: OddsRatios,
+        control: OddsRatios,
+        floor: float = 0.0,
+    ) -> Summary:
+        @cache
+        def evidence(name: str, odds_ratio: float) -> Evidence:
+            arm = self.arms[name]
+            fit = arm._floored(row, floor)
+            assert fit is not None
+            return Evidence(fit, arm._target(by_domain), odds_ratio, self.confidence_level)
+
+        measure = MEASURES[self.measure]
+        central = (
+            evidence(name, float(np.clip(1.0, *ratios))).estimates
+            for name, ratios in zip(ARMS, (treated, control), strict=True)
         )
-        for arm, arm_seed in zip(
-            aligned_arms(treated, control), np.random.SeedSequence(seed).spawn(2), strict=True
+        # The measure is least when the treated arm's odds ratio is least and the other's greatest.
+        ends = [
+            contrast_ends(measure, evidence("treated", first), evidence("control", second))
+            for first, second in dict.fromkeys(zip(treated, control[::-1], strict=True))
+        ]
+        return Summary(measure(*central), ends[0][0], ends[-1][1])
+
+    def _summary(
+        self, row: str, by_domain: bool, odds_ratio: OddsRatios, floor: float
+    ) -> Summary | None:
+        if any(arm._floored(row, floor) is None for arm in self.arms.values()):
+            return None
+        return self._combined(row, by_domain, odds_ratio, odds_ratio, floor)
+
+    def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
+        moved = {"treated": (odds_ratio,) * 2, "control": (1 / odds_ratio,) * 2}
+        treated, control = (
+            moved[name] if arm in (name, "both") else part.sample.spec.odds_ratio
+            for name, part in self.arms.items()
         )
-    )
-    gaps = first.table["estimate"] - second.table["estimate"]
-    profile = first.gmle.space.difference_interval(
-        second.gmle.space, itemgetter("p"), confidence_level
-    )
+        return self._combined(row, by_domain, treated, control)
 
-    def baseline_row(name: str) -> Estimate:
-        # Newcombe's interval, from the two arms' Wilson intervals.
-        a, b = first.table.loc[name], second.table.loc[name]
-        below = np.hypot(a["estimate"] - a["low"], b["high"] - b["estimate"])
-        above = np.hypot(a["high"] - a["estimate"], b["estimate"] - b["low"])
-        return Estimate(gaps[name] - below, gaps[name] + above, confidence_level, gaps[name])
-
-    def gmle_row(name: str) -> Estimate:
-        low, high = min(profile.low, gaps[name]), max(profile.high, gaps[name])
-        return Estimate(low, high, confidence_level, gaps[name])
-
-    rows = {
-        "naive": (baseline_row("naive"), "each arm ignores its empty strata"),
-        "collapse": (baseline_row("collapse"), "the crude difference"),
-        "gmle": (gmle_row("gmle"), gmle_remark(first.gmle.converged and second.gmle.converged)),
-        "gmle_em": (gmle_row("gmle_em"), first.table.loc["gmle_em", "remark"]),
-    }
-    if first.posterior is not None and second.posterior is not None:
-        tails = [(1 - confidence_level) / 2, (1 + confidence_level) / 2]
-        low, high = np.quantile(_difference_draws(first, second), tails)
-        rows["posterior"] = (
-            Estimate(low, high, confidence_level, gaps["posterior"]),
-            posterior_remark(first.posterior, second.posterior),
-        )
-    return Contrast(first, second, estimates_table(rows), first.confidence_level, seed)
-
-
-def _difference_draws(treated: Comparison, control: Comparison) -> Any:
-    if treated.posterior is None or control.posterior is None:
-        return None
-    draws = [
-        p.trace.posterior["mean_p"].values.ravel() for p in (treated.posterior, control.posterior)
-    ]
-    # The arms are independent, so any pairing will do, and the shorter run can be reused.
-    length = max(values.size for values in draws)
-    return np.resize(draws[0], length) - np.resize(draws[1], length)
+    def _view(self, number: int, **shared: Any) -> Self:
+        arms: dict[str, Any] = {n: arm.domains[arm._labels[number]] for n, arm in self.arms.items()}
+        return replace(self, **arms, **shared)

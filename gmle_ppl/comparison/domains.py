@@ -1,67 +1,198 @@
-"""Split strata into domains."""
+"""Domains: parts of the strata, each answered from the one joint fit."""
 
-from collections.abc import Hashable
-from functools import reduce
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from gmle_ppl._types import Eta, FloatArray, IntArray
+from gmle_ppl.fit import Fit
+from gmle_ppl.interval import Estimate
 from gmle_ppl.limits import MAX_DOMAINS, refuse_above
-from gmle_ppl.reading.column import MISSING_LEVEL
-from gmle_ppl.samples.proportions import ProportionSample
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.cells import group_index
+from gmle_ppl.samples.keys import find_key, number_levels
 from gmle_ppl.samples.strata import Strata
+from gmle_ppl.target import Target
+
+# What describes the joint fit, and so is the same for all its domains.
+_JOINT = ("mixing", "trace", "log_likelihood", "gap", "method", "prior", "problems")
 
 
-def split_domains(sample: ProportionSample, by: str | ArrayLike) -> dict[Hashable, Strata | None]:
-    """Return each domain's strata, or None for a domain with no observations."""
+def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
+    """Return the sample with `by` in its specification, as a new key if it names none."""
+    if by is None:
+        return sample
     if not isinstance(sample, Strata):
         raise ValueError("by needs Strata; for Attempts, compare each group's own sample")
-    name, values = _domain_values(sample, by)
-    codes, labels = pd.factorize(values, sort=True)
-    refuse_above(len(labels), MAX_DOMAINS, "domains")
-    members = pd.Series(codes).groupby(codes).indices
-    parts: dict[Hashable, Strata | None] = {}
-    for code, label in enumerate(labels.tolist()):
-        rows = members[code]
-        observed = sample.trials[rows].any()
-        parts[label] = sample.select(rows, name=f"{name} = {label}") if observed else None
-    return parts
-
-
-def _domain_values(strata: Strata, by: Any) -> tuple[str, pd.Series]:
-    """Return a name for the domains, and each stratum's domain."""
-    if isinstance(by, str):
-        by = [by]
+    names = [by] if isinstance(by, str) else by
     if (
-        isinstance(by, list | tuple)
-        and by
-        and (len(by) != len(strata) or all(name in strata.keys for name in by))
-        and all(isinstance(name, str) for name in by)
+        isinstance(names, list | tuple)
+        and names
+        and all(isinstance(name, str) for name in names)
+        and (isinstance(by, str) or len(by) != len(sample) or set(by) <= set(sample.keys))
     ):
-        columns = [_with_missing_level(strata.keys[_find_key(strata, name)]) for name in by]
-        values = reduce(lambda a, b: a.astype(str) + " / " + b.astype(str), columns)
-        return " / ".join(by), values
-    if isinstance(by, pd.Series) and by.index.is_unique and strata.labels is not None:
-        positions = by.index.get_indexer(strata.labels)
-        if positions.min() >= 0 and not isinstance(by.index, pd.RangeIndex):
-            by = by.iloc[positions]
-    if np.shape(by) != (len(strata),):
-        raise ValueError(
-            f"by needs one value for each of the {len(strata):,} strata (those of size 0 are left "
-            f"out); got shape {np.shape(by)}. Naming a column in keys avoids this."
+        return sample.specify(
+            by=tuple(dict.fromkeys(find_key(sample.keys, n, "by") for n in names))
         )
-    return "domain", _with_missing_level(by)
+    values = _aligned(by, sample) if isinstance(by, pd.Series) else by
+    if isinstance(values, set | Mapping) or np.shape(values) != (len(sample),):
+        raise ValueError(
+            f"by needs one value for each of the {len(sample):,} strata (those of size 0 are left "
+            f"out); got shape {np.shape(values)}. Naming a column in keys avoids this."
+        )
+    name = by.name if isinstance(getattr(by, "name", None), str) and by.name else "domain"
+    codes = number_levels(np.asarray(values, dtype=object))[0]
+    while name in sample.keys:
+        if np.array_equal(number_levels(sample.keys[name])[0], codes) and all(
+            pd.Series(sample.keys[name]).astype(str) == pd.Series(values).astype(str)
+        ):
+            return sample.specify(by=(name,))
+        name += "_"
+    return sample.replace(keys={**sample.keys, name: values}).specify(by=(name,))
 
 
-def _find_key(strata: Strata, name: str) -> str:
-    alike = [key for key in strata.keys if str(key).lower() == name.lower()]
-    if name not in alike and len(alike) != 1:
-        raise ValueError(f"by={name!r} is not among the strata's columns {list(strata.keys)}")
-    return name if name in alike else alike[0]
+def _aligned(by: pd.Series, strata: Strata) -> Any:
+    """Return a Series's values in the order of the strata, by their index or their labels."""
+    index = getattr(strata, "index", None)
+    if index is not None and by.index.equals(pd.Index(index)):
+        return by.to_numpy()
+    orders = []
+    if by.index.is_unique:
+        names = [names for names in (index, strata.labels) if names is not None]
+        orders = [by.index.get_indexer(pd.Index(each)) for each in names]
+        orders = [order for order in orders if order.min() >= 0]
+        in_place = by.index.equals(pd.RangeIndex(len(strata)))
+        if index is None and in_place:
+            orders.append(np.arange(len(strata)))
+    if not orders or not all(
+        by.iloc[order].array.equals(by.iloc[orders[0]].array) for order in orders
+    ):
+        raise ValueError(
+            "by is a Series whose index does not say which stratum each value belongs to. Name a "
+            "column in keys, or pass by.to_numpy() if the values are in the order of the strata"
+        )
+    return by.to_numpy()[orders[0]]
 
 
-def _with_missing_level(values: Any) -> pd.Series:
-    column = pd.Series(values)
-    return column.astype(object).fillna(MISSING_LEVEL) if column.hasnans else column
+def find_domains(sample: Sample) -> tuple[IntArray, list[Hashable]] | None:
+    """Return each stratum's domain and the domains' labels, or None without `by`."""
+    if not (isinstance(sample, Strata) and sample.spec.by):
+        return None
+    coded = [number_levels(sample.keys[name]) for name in sample.spec.by]
+    codes, labels = coded[0]
+    if len(coded) > 1:
+        codes = group_index([codes for codes, _ in coded])
+        refuse_above(codes.max() + 1, MAX_DOMAINS, "domains")
+        first = np.unique(codes, return_index=True)[1]
+        parts = [[levels[each[unit]] for each, levels in coded] for unit in first]
+        labels = [" / ".join(map(str, part)) for part in parts]
+        # Quotes tell ("x / y", "z") from ("x", "y / z").
+        uses = Counter(labels)
+        labels = [
+            label if uses[label] == 1 else " / ".join(map(repr, part))
+            for label, part in zip(labels, parts, strict=True)
+        ]
+    refuse_above(len(labels), MAX_DOMAINS, "domains")
+    return codes, labels
+
+
+def stacked(
+    labels: Sequence[Hashable], rows: Mapping[str, Mapping[str, Any]], level: str = "estimator"
+) -> pd.DataFrame:
+    """Return one table, by domain and then by row, from each row's columns of domains' values."""
+    index = pd.MultiIndex(
+        [pd.Index(labels, tupleize_cols=False), list(rows)],
+        np.indices((len(labels), len(rows))).reshape(2, -1),
+        names=["domain", level],
+    )
+    names = next(iter(rows.values()))
+    columns = {n: np.stack([row[n] for row in rows.values()], axis=1).ravel() for n in names}
+    return pd.DataFrame(columns, index)
+
+
+class DomainViews[V](Mapping[Hashable, V]):
+    """Each domain's result by its label, made when it is first asked for."""
+
+    def __init__(self, labels: Sequence[Hashable], view: Callable[[int, Hashable], V]) -> None:
+        self._numbers = {label: number for number, label in enumerate(labels)}
+        self._view = view
+        self._made: dict[Hashable, V] = {}
+
+    def __getitem__(self, label: Hashable) -> V:
+        if label not in self._made:
+            self._made[label] = self._view(self._numbers[label], label)
+        return self._made[label]
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._numbers
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __repr__(self) -> str:
+        return f"<Results for {len(self):,} domains, by label>"
+
+
+class DomainFit(Fit):
+    """The `whole` fit, answering for the strata at some `rows`, which make up `sample`."""
+
+    def __init__(self, whole: Fit, rows: IntArray, sample: Sample) -> None:
+        self.whole, self.rows, self.sample, self.remark = whole, rows, sample, whole.remark
+
+    def _lifted(self, target: Target) -> Target:
+        """The same target among all the strata. The others form a last domain."""
+        codes = np.zeros(self.rows.size, np.int64) if target.domains is None else target.domains
+        weights = np.array(self.whole.sample.aim.weights)
+        domains = np.full(weights.size, codes.max() + 1)
+        weights[self.rows], domains[self.rows] = target.weights, codes
+        return target.replace(weights=weights, domains=domains)
+
+    @property
+    def _own(self) -> slice:
+        return slice(-1 if self.rows.size < len(self.whole.sample) else None)
+
+    def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
+        return self.whole.estimates(self._lifted(target), odds_ratio)[self._own]
+
+    def ends(
+        self, target: Target, odds_ratio: float, confidence_level: float
+    ) -> tuple[FloatArray, FloatArray]:
+        low, high = self.whole.ends(self._lifted(target), odds_ratio, confidence_level)
+        return low[self._own], high[self._own]
+
+    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray | None:
+        draws = self.whole.target_draws(self._lifted(target), odds_ratio)
+        return None if draws is None else draws[..., self._own]
+
+    def confidence_interval(
+        self, confidence_level: float = 0.95, *, eta: Eta | None = None
+    ) -> Estimate:
+        """Return `interval`, under the name that the whole fit gives it."""
+        return self.interval(confidence_level, eta=eta)
+
+    credible_interval = confidence_interval
+
+    @property
+    def converged(self) -> bool:
+        return self.whole.converged
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return self.whole.diagnostics
+
+    def effects(self) -> pd.DataFrame | None:
+        return self.whole.effects()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _JOINT:
+            return getattr(self.whole, name)
+        raise AttributeError(f"a domain's fit has no {name!r}; the joint fit is its .whole")
+
+    def __repr__(self) -> str:
+        return f"<{self.sample.name}: {self.estimate:.4g}, from {self.whole!r}>"

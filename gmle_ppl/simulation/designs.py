@@ -21,11 +21,16 @@ _DRAWS_FOR_TRUTH = 1_000_000
 
 @dataclass(frozen=True)
 class Design:
-    """A `name`, a function ``draw(rng)`` that returns a sample, and the `truth` to estimate."""
+    """A `name`, a function ``draw(rng)`` that returns a sample, and the `truth` to estimate.
+
+    If the strata's p are drawn afresh, ``at_hand(rng)`` returns their mean in the sample that
+    `draw` makes from the same `rng`. An interval for the strata at hand is judged against that.
+    """
 
     name: str
     draw: Callable[[Generator], Any]
     truth: float
+    at_hand: Callable[[Generator], float] | None = None
 
     @classmethod
     def from_parameters(
@@ -43,7 +48,8 @@ class Design:
         """
         if truth is None:
             truth = float(np.mean(parameters(np.random.default_rng(0), _DRAWS_FOR_TRUTH)[1]))
-        return cls(name, partial(_draw_strata, parameters, strata, invited), truth)
+        draw = partial(_draw_strata, parameters, strata, invited)
+        return cls(name, draw, truth, partial(_mean_at_hand, parameters, strata))
 
     @classmethod
     def thinned(cls, name: str, population: Strata, rate: float) -> "Design":
@@ -98,6 +104,10 @@ def _draw_strata(
     rate, p = parameters(rng, strata)
     trials = rng.poisson(rate, strata) if invited is None else rng.binomial(invited, rate, strata)
     return Strata(rng.binomial(trials, p), trials, invited)
+
+
+def _mean_at_hand(parameters: Parameters, strata: int, rng: Generator) -> float:
+    return float(np.mean(parameters(rng, strata)[1]))
 
 
 def _thin(population: Strata, rate: float, rng: Generator) -> Strata:

@@ -10,7 +10,6 @@ from gmle_ppl._types import Seed
 from gmle_ppl.comparison.result import whole_seed
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.simulation.designs import Design, paper_designs
-from gmle_ppl.simulation.estimators import point_estimators
 from gmle_ppl.simulation.study import run_study
 
 TITLES = {
@@ -66,8 +65,7 @@ def reproduce(
     """
     if unknown := [table for table in tables if table not in TITLES]:
         raise ValueError(f"the paper has Tables 1 to 5; got {unknown}")
-    estimators = point_estimators(posterior)
-    del estimators["collapse"]
+    estimators = ["naive", "gmle", "gmle_em", *["posterior"] * posterior]
     seed = whole_seed(rng)
     frames = {}
     for table in tables:
@@ -76,6 +74,7 @@ def reproduce(
             designs,
             estimators,
             repetitions=_PAPER_REPETITIONS[table] if repetitions is None else repetitions,
+            intervals=False,
             rng=seed,
             n_jobs=n_jobs,
             progress=progress,

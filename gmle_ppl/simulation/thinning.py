@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import Seed
+from gmle_ppl.comparison.registry import Choice, default_names
 from gmle_ppl.gmle.fitting import fit_gmle
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.simulation.designs import Design
-from gmle_ppl.simulation.estimators import point_estimators
 from gmle_ppl.simulation.study import run_study
 
 
@@ -19,6 +19,7 @@ def thinning_check(
     rates: Sequence[float] = (0.5, 0.25, 0.1),
     *,
     repetitions: int = 25,
+    estimators: Choice | None = None,
     posterior: bool = False,
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -28,7 +29,7 @@ def thinning_check(
 
     The "benchmark" is the naive estimate on the whole data if no stratum is empty, as in the paper,
     and otherwise the default GMLE on the whole data. So the check shows what further empty strata
-    do; it cannot show a bias that the whole data already have.
+    do; it cannot show a bias that the whole data already have. `estimators` is as in `compare`.
 
     Returns one row for each rate and estimator: the expected "empty_share", the "benchmark", and
     the estimates' "mean", "bias", "bias_mcse", "spread", "rmse" and "failures".
@@ -42,8 +43,9 @@ def thinning_check(
         designs = [replace(design, truth=benchmark) for design in designs]
     study = run_study(
         designs,
-        point_estimators(posterior),
+        default_names(strata, posterior=posterior) if estimators is None else estimators,
         repetitions=repetitions,
+        intervals=False,
         rng=rng,
         n_jobs=n_jobs,
         progress=progress,

@@ -1,0 +1,67 @@
+"""The ladder of assumptions about those who were not observed, from the weakest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gmle_ppl.fit import Summary
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.specification import Specification
+from gmle_ppl.samples.strata import Strata
+
+type OddsRatios = tuple[float, float]
+
+_IGNORABLE = (1.0, 1.0)
+_RANGES = {
+    "no assumption (Manski's bounds)": (0.0, np.inf),
+    "odds ratio from 0.5 to 2": (0.5, 2.0),
+}
+# Two fits are tried: the middle floor, then the one above it or, if it is rejected, below.
+_LOW_FLOOR, _MIDDLE_FLOOR, _HIGH_FLOOR = 0.1, 0.25, 0.5
+
+
+def climb(
+    sample: Sample, summary: Callable[[OddsRatios, float], Summary | None], *, floors: bool
+) -> dict[str, Summary]:
+    """Return each rung by name. ``summary(odds_ratio, floor)`` is None for a rejected floor."""
+    ranges = _RANGES if isinstance(sample, Strata) else {}
+    rungs = {name: summary(ratios, 0.0) for name, ratios in ranges.items()}
+    rungs["ignorable response"] = weaker = summary(_IGNORABLE, 0.0)
+    assert weaker is not None
+
+    def allowed(floor: float) -> bool:
+        nonlocal weaker
+        if floor <= sample.spec.min_relative_rate:
+            return True
+        if (rung := summary(_IGNORABLE, floor)) is None:
+            return False
+        # A floor only removes distributions, so it cannot admit what the rung before rules out.
+        assert weaker is not None
+        low, high = (end.clip(weaker.low, weaker.high) for end in (rung.low, rung.high))
+        weaker = Summary(rung.estimate, low, high)
+        rungs[f"ignorable, and relative rate at least {floor:g}"] = weaker
+        return True
+
+    if floors:
+        allowed(_HIGH_FLOOR if allowed(_MIDDLE_FLOOR) else _LOW_FLOOR)
+    return {name: rung for name, rung in rungs.items() if rung is not None}
+
+
+def assumptions_in_force(spec: Specification) -> list[str]:
+    """Say what a specification assumes, beyond or in place of ignorable response."""
+    sentences = []
+    if spec.odds_ratio != _IGNORABLE:
+        low, high = spec.odds_ratio
+        times = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+        sentences.append(
+            "nothing about the outcomes of the unobserved (Manski's bounds)"
+            if (low, high) == (0, np.inf)
+            else f"a stratum's unobserved people have {times} times the odds of its observed ones"
+        )
+    if spec.min_rate:
+        sentences.append(f"every response rate is at least {spec.min_rate:g}")
+    if spec.min_relative_rate:
+        sentences.append(
+            f"every response rate is at least {spec.min_relative_rate:g} of the predicted one"
+        )
+    return sentences

@@ -1,0 +1,108 @@
+"""Run estimators on a sample, and gather their rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gmle_ppl.comparison.comparison import BaseComparison
+from gmle_ppl.comparison.direct import quotient
+from gmle_ppl.comparison.domains import find_domains, stacked
+from gmle_ppl.comparison.registry import Estimator
+from gmle_ppl.comparison.reported import ReportedFit, fit_of
+from gmle_ppl.comparison.result import estimates_table
+from gmle_ppl.fit import Fit, Summary
+from gmle_ppl.progress import progress_bar
+from gmle_ppl.samples.proportions import ProportionSample
+from gmle_ppl.target import Target
+
+_UNITS_WORTH_A_BAR = 1000
+
+
+@dataclass(frozen=True)
+class _Row:
+    fit: Fit
+    summaries: list[Summary]
+    misfits: list[str]
+
+
+def run_estimators[C: BaseComparison](
+    kind: type[C],
+    sample: ProportionSample,
+    estimators: Mapping[str, Estimator],
+    confidence_level: float,
+    seed: int,
+    options: Mapping[str, Any],
+) -> C:
+    """Return a comparison of class `kind`. An estimator gets those of the `options` it takes."""
+    domains = find_domains(sample)
+    targets = [sample.aim, *([sample.aim.replace(domains=domains[0])] if domains else [])]
+    shown = options["progress"] and len(sample) > _UNITS_WORTH_A_BAR
+    rows: dict[str, _Row] = {}
+    for number, (name, estimator) in enumerate(estimators.items(), 1):
+        with_bar = shown and "progress" not in estimator.options
+        with progress_bar(f"Row {number} of {len(estimators)}", None, enabled=with_bar):
+            rows[name] = _run(estimator, sample, targets, confidence_level, seed, options)
+    domain_rows = None
+    if domains:
+        trials, successes = (targets[1].total(c * 1.0) for c in (sample.trials, sample.successes))
+        counts = {
+            "strata": np.bincount(domains[0]),
+            "observations": trials.astype(np.int64),
+            "raw_proportion": quotient(successes, trials, np.nan),
+        }
+        columns = {
+            name: {
+                **row.summaries[1]._asdict(),
+                "remark": _domain_remarks(row, estimators[name], trials > 0),
+                **counts,
+            }
+            for name, row in rows.items()
+        }
+        domain_rows = stacked(domains[1], columns)
+    return kind(
+        sample=sample,
+        fits={name: row.fit for name, row in rows.items()},
+        methods={name: estimator.name for name, estimator in estimators.items()},
+        table=estimates_table({n: (row.summaries[0], row.fit.remark) for n, row in rows.items()}),
+        misfits=tuple(dict.fromkeys(line for row in rows.values() for line in row.misfits)),
+        domain_rows=domain_rows,
+        confidence_level=confidence_level,
+        seed=seed,
+    )
+
+
+def _run(
+    estimator: Estimator,
+    sample: ProportionSample,
+    targets: list[Target],
+    confidence_level: float,
+    seed: int,
+    options: Mapping[str, Any],
+) -> _Row:
+    def ask(part: Any) -> Any:
+        # Every row starts from the seed, so that none depends on which others were chosen.
+        own = {name: options[name] for name in estimator.options}
+        return estimator(part, np.random.default_rng(seed), **own)
+
+    def row_of(fit: Fit) -> _Row:
+        summaries = [fit.summarise(target, confidence_level) for target in targets]
+        checks = [] if estimator.stops_early else fit.checks(seed)
+        return _Row(fit, summaries, [f"{c.name}: {c.sentence}" for c in checks if c.misfit])
+
+    try:
+        return row_of(fit_of(ask, sample, confidence_level))
+    except Exception as error:
+        # The package's own estimators raise only for input that no row should be given for.
+        if estimator.name:
+            raise
+        return row_of(ReportedFit.failure(sample, error))
+
+
+def _domain_remarks(row: _Row, estimator: Estimator, observed: Any) -> Any:
+    unanswered = np.isnan(row.summaries[1].estimate) & observed
+    trouble = unanswered | (not (row.fit.converged or estimator.stops_early))
+    remarks = np.where(observed, "", "no observations").astype(object)
+    remarks[trouble] = row.fit.remark
+    return remarks
