@@ -11,6 +11,7 @@ from gmle_ppl.fit import Check, Fit, Verdict
 
 PRIOR_SENSITIVITY = "Sensitivity to the prior"
 
+_MOST_DECIMALS = 10
 _MOST_UNSEEN = 0.2
 # At this level the profile interval admits a fall of 0.008. Were the likelihood normal in shape,
 # that would be 6% as wide as the 95% interval; a far larger share marks a flat top.
@@ -26,7 +27,7 @@ def run_checks(result: BaseComparison, *, refit: bool = True) -> list[Check]:
     With `refit`, and for small data, the posterior is refitted under other priors.
     """
     checks, joint = [_unseen(result)], result.whole or result
-    for row, fit in joint.checked_fits.items():
+    for row, fit in joint.fits.items():
         checks += _own_checks(row, fit, joint)
     gmle, posterior = (joint.row_of(method) for method in ("gmle", "posterior"))
     if gmle is not None:
@@ -41,10 +42,15 @@ def run_checks(result: BaseComparison, *, refit: bool = True) -> list[Check]:
 
 
 def decimals(table: pd.DataFrame) -> int:
-    """How many decimals show a table's narrowest interval to about two figures."""
-    widths = (table["high"] - table["low"]).to_numpy(dtype=float)
-    narrowest = max(np.min(widths, where=widths > 0, initial=1.0), 1e-9)
-    return max(3, 1 - int(np.floor(np.log10(narrowest))))
+    """How many decimals show a table's narrowest interval to about two figures; at least 3.
+
+    A table with no intervals shows its largest estimate to two figures.
+    """
+    widths = table["high"] - table["low"]
+    scale = widths[widths > 0].min() if (widths > 0).any() else table["estimate"].abs().max()
+    if not 0 < scale < np.inf:
+        return 3
+    return int(np.clip(1 - np.floor(np.log10(scale)), 3, _MOST_DECIMALS))
 
 
 def _caution_if(doubtful: object) -> Verdict:
@@ -53,7 +59,7 @@ def _caution_if(doubtful: object) -> Verdict:
 
 def _own_checks(row: str, fit: Fit, result: BaseComparison) -> list[Check]:
     checks = fit.checks(result.seed)
-    if not fit.converged and all(check.verdict != "fail" for check in checks):
+    if not fit.finished and all(check.verdict != "fail" for check in checks):
         checks = [*checks, Check("Computation", "fail", f"Row {row}: {fit.remark}.")]
     if row == result.methods[row]:
         return checks

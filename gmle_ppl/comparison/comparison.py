@@ -154,19 +154,16 @@ class BaseComparison(BaseResult):
         }
 
     @property
-    def checked_fits(self) -> dict[str, Fit]:
-        """The fits whose checks bear on the result."""
-        return {row: fit for row, fit in self.fits.items() if not self._estimator(row).stops_early}
-
-    @property
     def converged(self) -> bool:
-        parts = (*self.checked_fits.values(), *(self.separate_domains or {}).values())
-        return all(part.converged for part in parts if part is not None)
+        parts = (self.separate_domains or {}).values()
+        return all(fit.finished for fit in self.fits.values()) and all(
+            part.converged for part in parts if part is not None
+        )
 
     @property
     def failed(self) -> list[str]:
         missing = (self.whole or self).table["estimate"].isna()
-        return [row for row, fit in self.fits.items() if missing[row] and not fit.converged]
+        return [row for row, fit in self.fits.items() if missing[row] and not fit.finished]
 
     @property
     def _sample(self) -> ProportionSample:
@@ -209,6 +206,9 @@ class BaseComparison(BaseResult):
             return None
         return fit.summarise(target.replace(odds_ratio=odds_ratio), self.confidence_level)
 
+    def _at_level(self, row: str, by_domain: bool, confidence_level: float) -> Summary:
+        return self.fits[row].summarise(self._target(by_domain), confidence_level)
+
     def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
         fit, target = self.fits[row], self._target(by_domain)
         ends = fit.ends(target, odds_ratio, self.confidence_level)
@@ -219,7 +219,7 @@ class BaseComparison(BaseResult):
         rows = np.flatnonzero(self._domain_target.domains == number)
         name = f"{self.domain_name} = {shared['label']}"
         name = f"{self.sample.name}: {name}" if self.sample.name else name
-        part = self.sample._with(**self.sample._columns(rows), name=name)
+        part = self.sample.part(rows, name)
 
         def narrowed(row: str, fit: Fit) -> Fit:
             if not isinstance(fit, ReportedFit):

@@ -39,13 +39,12 @@ class BaseContrast(BaseResult):
             treated=treated, control=control, measure=measure,
             table=treated.table, confidence_level=level, seed=seed,
         )  # fmt: skip
-        ranges = [arm.sample.spec.odds_ratio for arm in (treated, control)]
         rows = {
-            row: (draft._combined(row, False, *ranges), draft._remark(row)) for row in treated.fits
+            row: (draft._at_level(row, False, level), draft._remark(row)) for row in treated.fits
         }
         domain_rows = None
         if treated.domain_rows is not None and control.domain_rows is not None:
-            columns = {row: draft._combined(row, True, *ranges)._asdict() for row in rows}
+            columns = {row: draft._at_level(row, True, level)._asdict() for row in rows}
             remarks = treated.domain_rows["remark"]
             domain_rows = stacked(treated._labels, columns).assign(
                 remark=np.where(remarks == "", control.domain_rows["remark"], remarks),
@@ -90,6 +89,14 @@ class BaseContrast(BaseResult):
     @property
     def difference_draws(self) -> FloatArray | None:
         """Posterior draws of the difference, or None if the posterior was left out."""
+        return self._draws("difference")
+
+    @property
+    def measure_draws(self) -> FloatArray | None:
+        """Posterior draws of the measure, or None if the posterior was left out."""
+        return self._draws(self.measure)
+
+    def _draws(self, measure: str) -> FloatArray | None:
         draws = []
         for arm in self.arms.values():
             aim = arm.sample.aim
@@ -97,7 +104,7 @@ class BaseContrast(BaseResult):
             if found is None:
                 return None
             draws.append(found.ravel())
-        return paired(MEASURES["difference"], *draws)
+        return paired(MEASURES[measure], *draws)
 
     @property
     def assumptions(self) -> list[str]:
@@ -187,14 +194,23 @@ class BaseContrast(BaseResult):
             study that says that, within a stratum and under either treatment, the untreated have
             r times the odds of the treated. "treated" or "control" moves one arm alone.
         """
+        return self._tipping_point(self.null_value if value is None else value, estimator, arm)
+
+    def domain_tipping_points(
+        self, value: float | None = None, estimator: str | None = None, *, arm: str = "both"
+    ) -> pd.DataFrame:
+        """Return every domain's `tipping_point`, as "estimate", "low" and "high"."""
+        return self._tipping_table(self.null_value if value is None else value, estimator, arm)
+
+    def _tipping(self, value: float, estimator: str | None, by_domain: bool, arm: str) -> Summary:
         if arm not in ("both", *ARMS):
             raise ValueError(f"arm must be 'both', 'treated' or 'control'; got {arm!r}")
-        point = self._tipping_point(self.null_value if value is None else value, estimator, arm)
+        points = super()._tipping(value, estimator, by_domain, arm)
         if arm != "control":
-            return point
+            return points
+        # The curve rises with the inverse of the control arm's ratio.
         with np.errstate(divide="ignore"):
-            high, low, estimate = (1 / np.array([point.low, point.high, point.estimate])).tolist()
-        return Estimate(low, high, point.confidence_level, estimate)
+            return Summary(1 / points.estimate, 1 / points.high, 1 / points.low)
 
     def tipping_map(self, estimator: str | None = None) -> pd.DataFrame:
         """Return the "estimate", "low" and "high" at each pair of the arms' odds ratios."""
@@ -228,13 +244,14 @@ class BaseContrast(BaseResult):
         treated: OddsRatios,
         control: OddsRatios,
         floor: float = 0.0,
+        level: float | None = None,
     ) -> Summary:
         @cache
         def evidence(name: str, odds_ratio: float) -> Evidence:
             arm = self.arms[name]
             fit = arm._floored(row, floor)
             assert fit is not None
-            return Evidence(fit, arm._target(by_domain), odds_ratio, self.confidence_level)
+            return Evidence(fit, arm._target(by_domain), odds_ratio, level or self.confidence_level)
 
         measure = MEASURES[self.measure]
         central = (
@@ -254,6 +271,10 @@ class BaseContrast(BaseResult):
         if any(arm._floored(row, floor) is None for arm in self.arms.values()):
             return None
         return self._combined(row, by_domain, odds_ratio, odds_ratio, floor)
+
+    def _at_level(self, row: str, by_domain: bool, confidence_level: float) -> Summary:
+        treated, control = (arm.sample.spec.odds_ratio for arm in self.arms.values())
+        return self._combined(row, by_domain, treated, control, level=confidence_level)
 
     def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
         moved = {"treated": (odds_ratio,) * 2, "control": (1 / odds_ratio,) * 2}

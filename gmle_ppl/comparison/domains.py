@@ -56,7 +56,7 @@ def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
 
 def _aligned(by: pd.Series, strata: Strata) -> Any:
     """Return a Series's values in the order of the strata, by their index or their labels."""
-    index = getattr(strata, "index", None)
+    index = strata.index
     if index is not None and by.index.equals(pd.Index(index)):
         return by.to_numpy()
     orders = []
@@ -181,6 +181,10 @@ class DomainFit(Fit):
     @property
     def converged(self) -> bool:
         return self.whole.converged
+
+    @property
+    def finished(self) -> bool:
+        return self.whole.finished
 
     @property
     def diagnostics(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from gmle_ppl.comparison.baselines import CollapseFit, NaiveFit
 from gmle_ppl.comparison.raking import RakingFit
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fitting import fit_gmle
+from gmle_ppl.regression.mrp import fit_mrp
 from gmle_ppl.samples.base import Sample
 
 type Function = Callable[[Any, Generator], Any]
@@ -52,8 +53,6 @@ class Estimator:
         The keywords of `compare` that `fit` takes too.
     studied_with_interval
         False if `run_study` takes only its estimate.
-    stops_early
-        True if it is not meant to converge, so that its checks say nothing of the result.
     """
 
     name: str
@@ -64,16 +63,9 @@ class Estimator:
     precedence: int = 0
     options: tuple[str, ...] = ()
     studied_with_interval: bool = True
-    stops_early: bool = False
 
     def __call__(self, sample: Any, rng: Generator, **options: Any) -> Any:
         return self.fit(sample, rng, **options)
-
-
-def _mrp(sample: Any, rng: Generator) -> Fit:
-    from gmle_ppl.regression.mrp import fit_mrp
-
-    return fit_mrp(sample)
 
 
 def _posterior(sample: Any, rng: Generator, **options: Any) -> Fit:
@@ -118,7 +110,7 @@ for _estimator in (
     ),
     Estimator(
         "mrp",
-        _mrp,
+        lambda sample, rng: fit_mrp(sample),
         "Multilevel regression of the outcome on the covariates, then post-stratification.",
         "#117733",
         with_covariates,
@@ -147,7 +139,6 @@ for _estimator in (
         "#56B4E9",
         always,
         studied_with_interval=False,
-        stops_early=True,
     ),
     Estimator(
         "gmle_exact",

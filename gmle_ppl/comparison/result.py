@@ -4,12 +4,13 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Seed
 from gmle_ppl._version import __version__
@@ -18,7 +19,7 @@ from gmle_ppl.comparison.ladder import OddsRatios, climb
 from gmle_ppl.comparison.registry import ESTIMATORS, Estimator
 from gmle_ppl.comparison.tipping import CURVE_RATIOS, crossings
 from gmle_ppl.fit import Summary
-from gmle_ppl.interval import Estimate
+from gmle_ppl.interval import Estimate, check_level
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.strata import Strata
 
@@ -132,6 +133,10 @@ class BaseResult(ABC):
         """Return a row under other assumptions, or None if it cannot take that relative floor."""
 
     @abstractmethod
+    def _at_level(self, row: str, by_domain: bool, confidence_level: float) -> Summary:
+        """Return a row under the assumptions in force."""
+
+    @abstractmethod
     def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
         """Return a row at one point of `odds_ratio_curve`."""
 
@@ -237,10 +242,23 @@ class BaseResult(ABC):
         rungs = self._rungs(self._row(estimator), True, True)
         return stacked(labels, {name: rung._asdict() for name, rung in rungs.items()}, "assumption")
 
-    def odds_ratio_curve(self, estimator: str | None = None) -> pd.DataFrame:
-        """Return the "estimate", "low" and "high" at odds ratios from near 0 to near infinity."""
-        curve = self._curve(self._row(estimator), self.whole is not None, "both")
-        return self._own_table(curve, pd.Index(CURVE_RATIOS, name="odds_ratio"))
+    def interval(self, confidence_level: float = 0.95, estimator: str | None = None) -> Estimate:
+        """Return a row, by default `leading`, at any confidence level."""
+        check_level(confidence_level)
+        joint, row = self.whole or self, self._row(estimator)
+        summary = joint._at_level(row, self.whole is not None, confidence_level)
+        estimate, low, high = (float(column[self._number]) for column in summary)
+        return Estimate(low, high, confidence_level, estimate)
+
+    def odds_ratio_curve(
+        self, estimator: str | None = None, ratios: ArrayLike = CURVE_RATIOS
+    ) -> pd.DataFrame:
+        """Return the "estimate", "low" and "high" at some odds ratios, by default a wide range."""
+        index = pd.Index(np.atleast_1d(np.asarray(ratios, dtype=float)), name="odds_ratio")
+        if not np.all((index > 0) & (index < np.inf)):
+            raise ValueError(f"ratios must be positive and finite; got {ratios!r}")
+        curve = self._curve(self._row(estimator), self.whole is not None, "both", index)
+        return self._own_table(curve, index)
 
     def tipping_point(self, value: float, estimator: str | None = None) -> Estimate:
         """Return the `odds_ratio` at which the estimate would be `value`.
@@ -252,8 +270,11 @@ class BaseResult(ABC):
 
     def domain_tipping_points(self, value: float, estimator: str | None = None) -> pd.DataFrame:
         """Return every domain's `tipping_point`, as "estimate", "low" and "high"."""
+        return self._tipping_table(value, estimator, "both")
+
+    def _tipping_table(self, value: float, estimator: str | None, arm: str) -> pd.DataFrame:
         index = pd.Index(self._domain_labels(), name="domain", tupleize_cols=False)
-        return pd.DataFrame(self._tipping(value, estimator, True, "both")._asdict(), index)
+        return pd.DataFrame(self._tipping(value, estimator, True, arm)._asdict(), index)
 
     def _tipping_point(self, value: float, estimator: str | None, arm: str) -> Estimate:
         points = self._tipping(value, estimator, self.whole is not None, arm)
@@ -263,17 +284,16 @@ class BaseResult(ABC):
     def _tipping(self, value: float, estimator: str | None, by_domain: bool, arm: str) -> Summary:
         if not (isinstance(value, Real) and np.isfinite(value)):
             raise ValueError(f"a tipping point needs a finite number to reach; got {value!r}")
-        curve = np.array(self._curve(self._row(estimator), by_domain, arm))
+        curve = np.array(self._curve(self._row(estimator), by_domain, arm, CURVE_RATIOS))
         # The high end is the first to rise to the value, and the low end the last.
         return Summary(*(crossings(curve[:, column], value) for column in (0, 2, 1)))
 
-    def _curve(self, row: str, by_domain: bool, arm: str) -> list[Summary]:
-        self._check_odds_ratios()
+    def _curve(self, row: str, by_domain: bool, arm: str, ratios: Any) -> list[Summary]:
+        if not isinstance(self._sample, Strata):
+            raise ValueError(f"an odds ratio needs Strata, not {self._sample.model}")
         joint = self.whole or self
-        return joint._remembered(
-            ("curve", row, by_domain, arm),
-            lambda: [joint._tilted(row, by_domain, ratio, arm) for ratio in CURVE_RATIOS.tolist()],
-        )
+        points = ((row, by_domain, ratio, arm) for ratio in ratios.tolist())
+        return [joint._remembered(point, partial(joint._tilted, *point)) for point in points]
 
     def _rungs(self, row: str, by_domain: bool, floors: bool) -> dict[str, Summary]:
         joint = self.whole or self
@@ -283,10 +303,6 @@ class BaseResult(ABC):
                 joint._sample, lambda *rung: joint._summary(row, by_domain, *rung), floors=floors
             ),
         )
-
-    def _check_odds_ratios(self) -> None:
-        if not isinstance(self._sample, Strata):
-            raise ValueError(f"an odds ratio needs Strata, not {self._sample.model}")
 
     def _domain_labels(self) -> list[Hashable]:
         if self.domain_rows is None or not self._sample.spec.by:

@@ -55,7 +55,7 @@ def run_estimators[C: BaseComparison](
         columns = {
             name: {
                 **row.summaries[1]._asdict(),
-                "remark": _domain_remarks(row, estimators[name], trials > 0),
+                "remark": _domain_remarks(row, trials > 0),
                 **counts,
             }
             for name, row in rows.items()
@@ -88,7 +88,7 @@ def _run(
 
     def row_of(fit: Fit) -> _Row:
         summaries = [fit.summarise(target, confidence_level) for target in targets]
-        checks = [] if estimator.stops_early else fit.checks(seed)
+        checks = fit.checks(seed)
         return _Row(fit, summaries, [f"{c.name}: {c.sentence}" for c in checks if c.misfit])
 
     try:
@@ -100,9 +100,9 @@ def _run(
         return row_of(ReportedFit.failure(sample, error))
 
 
-def _domain_remarks(row: _Row, estimator: Estimator, observed: Any) -> Any:
+def _domain_remarks(row: _Row, observed: Any) -> Any:
     unanswered = np.isnan(row.summaries[1].estimate) & observed
-    trouble = unanswered | (not (row.fit.converged or estimator.stops_early))
+    trouble = unanswered | (not row.fit.finished)
     remarks = np.where(observed, "", "no observations").astype(object)
     remarks[trouble] = row.fit.remark
     return remarks

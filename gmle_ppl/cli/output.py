@@ -1,0 +1,106 @@
+"""Print a result, and write its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gmle_ppl.atomic import check_writable
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a command was asked to give."""
+
+    form: str
+    report: Path | None
+    save: Path | None
+    ladder: bool
+    tipping_point: float | None
+    arm: str = "both"
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        """Refuse, before any long work, a path that cannot be written or would destroy another."""
+        taken = {path.resolve() for path in inputs}
+        for path in filter(None, (self.report, self.save)):
+            if path.resolve() in taken:
+                raise click.UsageError(f"{path} is already an input or an output of this command")
+            taken.add(check_writable(path))
+        if self.tipping_point is not None and not isfinite(self.tipping_point):
+            raise click.UsageError("--tipping-point needs a finite number")
+
+    def deliver(self, result: Any) -> None:
+        """Print the result, and write its files even if nobody is reading."""
+        analyses = self._analyses(result)
+        try:
+            self._print(result, analyses)
+        finally:
+            if self.save is not None:
+                result.save(self.save)
+            if self.report is not None:
+                result.to_html(self.report, tipping_point=self.tipping_point)
+
+    def _analyses(self, result: Any) -> dict[str, tuple[str, Any]]:
+        """Return each table that was asked for, with its title, by its key in JSON."""
+        import pandas as pd
+
+        row, analyses = result.leading, {}
+        if self.ladder:
+            analyses["ladder"] = f"The {row} row under each assumption", result.ladder()
+            if result.domains:
+                analyses["domain_ladder"] = "The same in each domain", result.domain_ladder()
+        if (value := self.tipping_point) is not None:
+            arm = {} if self.arm == "both" else {"arm": self.arm}
+            point = result.tipping_point(value, **arm)
+            analyses["tipping_point"] = (
+                f"Tipping point: the odds ratio at which the {row} row reaches the value. From low "
+                "to high its interval holds the value",
+                pd.DataFrame(
+                    {name: getattr(point, name) for name in ("estimate", "low", "high")},
+                    pd.Index([value], name="value"),
+                ),
+            )
+            if result.domains:
+                points = result.domain_tipping_points(value, **arm)
+                analyses["domain_tipping_points"] = "The same in each domain", points
+        return analyses
+
+    def _print(self, result: Any, analyses: dict[str, tuple[str, Any]]) -> None:
+        from gmle_ppl.comparison.checks import decimals
+        from gmle_ppl.comparison.result import strict_json
+        from gmle_ppl.report.text import printable, table_text
+
+        if self.form == "json":
+            tables = {key: _records(table) for key, (_, table) in analyses.items()}
+            click.echo(strict_json(result.to_dict() | tables))
+        else:
+            # CSV has no place for what is not in its one table, and that must not be lost.
+            aside = self.form == "csv"
+            for line in (*result.heading, *result.misfits, *result.notes) * aside:
+                click.echo(printable(line), err=True)
+            click.echo((result.to_csv() if aside else repr(result)).rstrip("\n"))
+            for title, table in analyses.values():
+                click.echo(f"\n{title}:\n\n{table_text(table, decimals(result.table))}", err=aside)
+        if not result.converged:
+            click.echo("Warning: a diagnostic failed; see the remarks.", err=True)
+
+
+def print_table(table: Any, form: str) -> None:
+    """Print a data frame as a table, JSON or CSV."""
+    from gmle_ppl.report.text import safe_csv, table_text
+
+    if form == "json":
+        click.echo(table.reset_index().to_json(orient="records", indent=2))
+    else:
+        click.echo((table_text(table) if form == "table" else safe_csv(table)).rstrip("\n"))
+
+
+def _records(table: Any) -> list[dict[str, Any]]:
+    """Return a table's rows. Infinity is the text "inf", since null would mean no answer."""
+    flat = table.reset_index()
+    if "domain" in flat:
+        flat["domain"] = flat["domain"].map(str)
+    return flat.astype(object).replace(float("inf"), "inf").to_dict("records")
