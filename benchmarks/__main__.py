@@ -11,6 +11,7 @@ NAMES = (
     "speed",
     "posterior_speed",
     "scaling",
+    "saving",
 )
 
 if __name__ == "__main__":

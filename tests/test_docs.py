@@ -4,12 +4,14 @@ import re
 import runpy
 import shlex
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from gmle_ppl.cli import main
+from gmle_ppl.comparison.registry import ESTIMATORS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,8 +55,10 @@ def documented_names(reference):
 
 
 @pytest.fixture(autouse=True)
-def _empty_folder(tmp_path, monkeypatch):
+def _leave_no_trace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    with patch.dict(ESTIMATORS):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -1,18 +1,21 @@
 """A GMLE of format 1: one G for each band of sizes."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from operator import itemgetter
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from gmle_ppl._types import Eta, FloatArray
+from gmle_ppl._types import Eta, FloatArray, Seed
 from gmle_ppl.fit import Check, Groups
 from gmle_ppl.gmle.em import em_step
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.gmle.fitting import fit_gmle
+from gmle_ppl.gmle.frequencies import cell_frequencies, outcome_frequencies
 from gmle_ppl.gmle.inference import Inference
 from gmle_ppl.gmle.layout import Layout
 from gmle_ppl.gmle.mixing import Mixing
@@ -22,7 +25,8 @@ from gmle_ppl.saving.values import from_text
 from gmle_ppl.target import Target, finite_eta, with_unobserved
 
 
-class _Band(NamedTuple):
+@dataclass
+class _Band:
     layout: Layout
     solver_weights: FloatArray
     share: FloatArray
@@ -41,14 +45,17 @@ class BandedGMLEFit(GMLEFit):
 
     @cached_property
     def _bands(self) -> list[_Band]:
-        stored, (cells, _, band, share) = self._stored, self._banding
+        stored, (cells, index, band, share) = self._stored, self._banding
         bands, node, atom = [], 0, 0
         for number, sizes in zip(np.unique(band), self._details["axes"], strict=True):
             axes, atoms = {}, slice(atom, atom := atom + prod(sizes.values()))
             for name, size in sizes.items():
                 axes[name] = stored["nodes"].values[node : (node := node + size)]
             grid = Grid(axes, {n: stored[n].values[atoms] for n in self._details["parameters"]})
-            layout = Layout(self.sample, cells.select(band == number), grid)
+            sample: Any = self.sample
+            if band.any():
+                sample = sample.part(band[index] == number, sample.name)
+            layout = Layout(sample, cells.select(band == number), grid)
             bands.append(_Band(layout, stored["weight"].values[atoms], share[band == number]))
         return bands
 
@@ -68,7 +75,7 @@ class BandedGMLEFit(GMLEFit):
         """For each unit, the mean under G of `eta` times its scaled likelihood."""
         sums = [
             layout.likelihood.mix(weights * finite_eta(eta, layout.grid.atoms, weights))
-            for layout, weights, _ in self._bands
+            for layout, weights in ((band.layout, band.solver_weights) for band in self._bands)
         ]
         return np.concatenate(sums)[self._banding.cell_index]
 
@@ -108,6 +115,12 @@ class BandedGMLEFit(GMLEFit):
         scales = np.concatenate([band.layout.likelihood.log_scale for band in self._bands])
         chances = self._cell_sums(lambda atoms: 1) * np.exp(scales)[self._banding.cell_index]
         return chances[self.sample.cells.first]
+
+    def predictive_check(self, *, rng: Seed = None) -> pd.DataFrame:
+        """Return the "observed" and "fitted" units in each class of each band. Nothing is drawn."""
+        if len(self._bands) == 1 and (table := outcome_frequencies(self._bands[0])) is not None:
+            return table
+        return pd.concat(map(cell_frequencies, self._bands), ignore_index=True)
 
     def effects(self) -> None:
         return None
