@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 import time
+from inspect import signature
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -69,26 +71,144 @@ def test_an_output_never_replaces_the_input(counts):
     assert counts.read_text() == before
 
 
+def as_json(*arguments):
+    output = run(*arguments, "--format", "json")
+    assert output.exit_code == 0, output.stderr
+    return json.loads(output.stdout)
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("--target mixture", {"target": "mixture"}),
+        ("--covariates none", {"covariates": []}),
+        ("--covariates (1|region)", {"covariates": "(1|region)"}),
+        ("--covariates REGION --by region", {"covariates": ["region"], "by": "region"}),
+        ("--odds-ratio 2", {"odds_ratio": 2}),
+        ("--odds-ratio 0,inf", {"odds_ratio": (0, float("inf"))}),
+        ("--min-rate 0.2 --level 0.9", {"min_rate": 0.2, "confidence_level": 0.9}),
+        ("--min-relative-rate 0.5", {"min_relative_rate": 0.5}),
+    ],
+)
+def test_options_reach_compare(counts, flags, keywords):
+    printed = as_json("compare", counts, "--estimators", "naive,gmle", "--seed", 1, *flags.split())
+    result = gp.compare(gp.read_strata(counts), estimators=["naive", "gmle"], rng=1, **keywords)
+    assert printed == json.loads(result.to_json())
+
+
+def test_every_keyword_is_an_option():
+    def keywords(*functions):
+        every = (each for f in functions for each in signature(f).parameters.values())
+        return {each.name for each in every if each.kind == each.KEYWORD_ONLY}
+
+    shared = (gp.compare, gp.read_strata)
+    for name, own in (("compare", [gp.read_attempts]), ("contrast", [gp.contrast, gp.read_arms])):
+        offered = {option.name for option in main.commands[name].params}
+        assert keywords(*shared, *own) - offered == {"prior", "progress", "rng"}
+
+
+def test_ladder_and_tipping_point(counts):
+    flags = ("--no-posterior", "--by", "region", "--ladder", "--tipping-point", 0.95)
+    result = gp.compare(gp.read_strata(counts), by="region", posterior=False)
+    printed = as_json("compare", counts, *flags)
+    assert [rung["low"] for rung in printed["ladder"]] == result.ladder()["low"].tolist()
+    assert printed["tipping_point"][0]["high"] == "inf"
+    assert [row["domain"] for row in printed["domain_tipping_points"]] == ["north", "south"]
+    assert "Manski" in run("compare", counts, *flags).stdout
+    as_csv = run("compare", counts, *flags, "--format", "csv")
+    assert ("Manski" in as_csv.stdout, "Manski" in as_csv.stderr) == (False, True)
+
+
+def test_contrast_from_one_file(tmp_path):
+    people, path = gp.datasets.nhefs(), tmp_path / "people.csv"
+    people.to_csv(path, index=False)
+    printed = as_json(
+        *("contrast", path, "--treatment", "qsmk", "--outcome", "death", "--strata", "sex,race"),
+        *("--estimators", "naive", "--measure", "ratio", "--treated-odds-ratio", 2),
+    )
+    arms = gp.read_arms(people, treatment="qsmk", outcome="death", strata=["sex", "race"])
+    result = gp.contrast(*arms, estimators=["naive"], measure="ratio", odds_ratio={"treated": 2})
+    assert printed["estimates"] == result.table.to_dict("index")
+    assert "--outcome is needed" in run("contrast", path, "--treatment", "qsmk").stderr
+    assert "give either one FILE and --treatment" in run("contrast", path).stderr
+
+
+def test_call_backs_from_a_file(tmp_path):
+    path = tmp_path / "calls.csv"
+    path.write_text("calls,answer\n" + "1,1\n1,0\n2,1\n3,\n" * 10)
+    flags = ("--attempts", "calls", "--outcome", "answer", "--no-posterior")
+    facts = as_json("compare", path, *flags, "--max-attempts", 3)["data"]
+    assert (facts["model"], facts["empty_share"]) == ("repeated attempts, censored", 0.25)
+    assert "--max-attempts is needed" in run("compare", path, *flags).stderr
+    assert "--size does not apply" in run("compare", path, *flags, "--size", "N").stderr
+
+
+def test_a_frame_may_be_several_margins(tmp_path):
+    texts = {
+        "people": "age,sex,y\n" + "young,f,1\nyoung,m,1\nold,f,0\nold,m,0\n" * 5,
+        "age": "age,N\nyoung,800\nold,200\n",
+        "sex": "sex,N\nf,500\nm,500\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    printed = as_json(
+        *("compare", tmp_path / "people.csv", "--outcome", "y", "--strata", "age,sex"),
+        *("--frame", tmp_path / "age.csv", "--frame", tmp_path / "sex.csv", "--size", "N"),
+        *("--estimators", "raking"),
+    )
+    assert printed["estimates"]["raking"]["estimate"] == pytest.approx(0.8)
+
+
+def test_a_label_that_the_output_cannot_encode(tmp_path):
+    path, saved = tmp_path / "towns.csv", tmp_path / "towns.nc"
+    path.write_text("town,x,k\nŁódź,1,2\nOslo,2,5\n", encoding="utf-8")
+    flags = ["--by", "town", "--estimators", "naive", "--save", str(saved)]
+    output = CliRunner(charset="cp1252").invoke(main, ["compare", str(path), *flags])
+    assert "\\u0141ód\\u017a" in output.stdout
+    assert "Łódź" in gp.load(saved).domains
+
+
+def test_an_output_that_cannot_be_written_is_found_before_the_fit(counts, tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError(13, "Permission denied")
+
+    # Permissions do not bind a superuser, so the refusal is staged.
+    monkeypatch.setattr(Path, "touch", refuse)
+    output = run("compare", counts, "--no-posterior", "--save", tmp_path / "result.nc")
+    assert (output.exit_code, output.stdout) == (1, "")
+    assert "Permission denied" in output.stderr
+
+
 def test_election88_from_its_two_files(real_table):
     folder = os.environ["GMLE_PPL_REFERENCE_DATA"]
     output = run(
-        *("compare", f"{folder}/election88_polls.csv", "--frame", f"{folder}/election88_frame.csv"),
+        *(
+            "compare",
+            f"{folder}/election88_distinct.csv",
+            "--frame",
+            f"{folder}/election88_frame.csv",
+        ),
         *("--outcome", "bush", "--strata", "state,age,edu,female,black", "--size", "N"),
         *("--by", "black", "--no-posterior", "--format", "json"),
     )
     result = json.loads(output.stdout)
     assert result["estimates"]["gmle"]["estimate"] == pytest.approx(0.537, abs=0.02)
     black = result["domains"][1]
-    assert black["data"]["observations"] == 891
-    assert black["data"]["raw_proportion"] == pytest.approx(0.215, abs=0.001)
-    assert black["estimates"]["gmle"]["estimate"] == pytest.approx(0.31, abs=0.04)
+    people = real_table("election88_distinct").query("black == 1")["bush"].dropna()
+    assert black["data"]["observations"] == len(people)
+    assert black["data"]["raw_proportion"] == pytest.approx(people.mean())
+    rows = black["estimates"]
+    assert rows["gmle"]["estimate"] == pytest.approx(rows["mrp"]["estimate"], abs=0.04)
 
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "pandas", "scipy"}),
-        (["compare", "--example", "tel-aviv", "--no-posterior"], {"pymc", "numba", "xarray"}),
+        (
+            ["compare", "--example", "tel-aviv", "--no-posterior"],
+            {"pymc", "numba", "xarray", "matplotlib", "scipy.stats"},
+        ),
     ],
 )
 def test_nothing_heavy_is_imported_without_need(arguments, unwanted):

@@ -33,7 +33,11 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
     _check_keys(treated, control, places, identifying)
     in_order = np.array_equal(places, np.arange(len(treated)))
     # `read_arms` has given both arms the whole study's people already.
-    pooled = _own_people(treated) and _own_people(control) and not _is_whole_study(treated, control)
+    pooled = (
+        _own_people(treated)
+        and _own_people(control)
+        and not _is_whole_study(treated, control, places)
+    )
     if pooled or not in_order:
         treated, control = _on_all_strata(treated, control, places, identifying, pooled=pooled)
     if treated.size is not None and control.size is not None:
@@ -118,7 +122,7 @@ def _on_all_strata(
     If `pooled`, a stratum's people are those of both arms, since each could have been in either.
     """
     extra = places < 0
-    length = len(treated) + np.count_nonzero(extra)
+    length = len(treated) + int(extra.sum())
     places = np.where(extra, len(treated) + np.cumsum(extra) - 1, places)
 
     def merged(first: Any, second: Any) -> Any:
@@ -187,10 +191,10 @@ def _own_people(arm: Strata) -> bool:
     return arm.invited is not None and np.array_equal(arm.size, arm.invited)
 
 
-def _is_whole_study(treated: Strata, control: Strata) -> bool:
+def _is_whole_study(treated: Strata, control: Strata, places: IntArray) -> bool:
     """Whether both arms have one set of sizes, with room in each stratum for both arms' answers."""
-    if treated.size is None or control.size is None:
+    if treated.size is None or control.size is None or places.min() < 0:
         return False
-    return np.array_equal(treated.size, control.size) and (
-        treated.invited is None or bool(np.all(treated.trials + control.trials <= treated.invited))
-    )
+    answers = treated.trials[places] + control.trials
+    has_room = control.invited is None or bool(np.all(answers <= control.invited))
+    return has_room and np.array_equal(treated.size[places], control.size)

@@ -52,7 +52,8 @@ class CollapseFit(DirectFit):
 
     def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
         successes, trials = (
-            target.total(column * 1.0) for column in (self.sample.successes, self.sample.trials)
+            target.total(column.astype(float))
+            for column in (self.sample.successes, self.sample.trials)
         )
         return quotient(successes, trials, np.nan), target.total(self.counts[1] * 1.0)
 
@@ -165,7 +166,7 @@ class NaiveFit(DirectFit):
         errors = shares * np.where(
             shares > 0, values - by_unit(target, self._mean(target, values)), 0
         )
-        strata = target.total((shares > 0) * 1.0)
+        strata = target.total((shares > 0).astype(float))
         return target.total(errors**2) * strata / np.maximum(strata - 1, 1)
 
     def _values(self, target: Target, p: FloatArray, odds_ratio: float) -> FloatArray:

@@ -136,7 +136,7 @@ class BaseComparison(BaseResult):
         if sample.spec.by and 1 < len(self._labels) < len(sample):
             names = [name for name in sample.spec.by if name not in sample.design.names]
             # A key that only renames the levels of a term has its effects already.
-            codes = self._target(True).domains
+            codes: Any = self._domain_target.domains
             terms = (term.codes for term in sample.design.outcome if term.kind == "pooled")
             if names and not any(np.array_equal(codes, each) for each in terms):
                 notes.append(

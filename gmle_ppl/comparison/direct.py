@@ -72,7 +72,7 @@ class DirectFit(Fit):
     def observed_share(self) -> FloatArray:
         """The share of each unit's people whose outcome is known."""
         sample = self.sample
-        return sample.observed_share if isinstance(sample, Strata) else sample.trials * 1.0
+        return sample.observed_share if isinstance(sample, Strata) else sample.trials.astype(float)
 
     def _eta(self, target: Target, p: FloatArray) -> FloatArray:
         return p if target.eta is None else eta_of_p(target, p)

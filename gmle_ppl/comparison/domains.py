@@ -85,7 +85,7 @@ def find_domains(sample: Sample) -> tuple[IntArray, list[Hashable]] | None:
     codes, labels = coded[0]
     if len(coded) > 1:
         codes = group_index([codes for codes, _ in coded])
-        refuse_above(codes.max() + 1, MAX_DOMAINS, "domains")
+        refuse_above(int(codes.max()) + 1, MAX_DOMAINS, "domains")
         first = np.unique(codes, return_index=True)[1]
         parts = [[levels[each[unit]] for each, levels in coded] for unit in first]
         labels = [" / ".join(map(str, part)) for part in parts]

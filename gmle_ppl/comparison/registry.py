@@ -17,6 +17,8 @@ from gmle_ppl.samples.base import Sample
 type Function = Callable[[Any, Generator], Any]
 type Choice = str | Sequence[str] | Mapping[str, str | Function]
 
+OWN_DESCRIPTION = "Your own estimator."
+
 
 def always(sample: Sample) -> bool:
     """Make an estimator a default row."""
@@ -57,7 +59,7 @@ class Estimator:
 
     name: str
     fit: Callable[..., Any]
-    description: str = "Your own estimator."
+    description: str = OWN_DESCRIPTION
     colour: str | None = None
     is_default: Callable[[Sample], bool] = never
     precedence: int = 0
@@ -169,7 +171,7 @@ def default_names(sample: Sample, *, posterior: bool) -> list[str]:
 def chosen_estimators(choice: Choice) -> dict[str, Estimator]:
     """Return each row's estimator, from names or from a mapping to names and functions."""
     if not isinstance(choice, Mapping):
-        names = [choice] if isinstance(choice, str) or callable(choice) else list(choice)
+        names: list[Any] = [choice] if isinstance(choice, str) or callable(choice) else list(choice)
         if not all(isinstance(name, str) for name in names):
             raise ValueError('give each function a name, as in estimators={"mine": function}')
         choice = {name: name for name in names}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from gmle_ppl._types import Seed
 from gmle_ppl._version import __version__
 from gmle_ppl.comparison.domains import DomainViews, stacked
 from gmle_ppl.comparison.ladder import OddsRatios, climb
-from gmle_ppl.comparison.registry import ESTIMATORS, Estimator
+from gmle_ppl.comparison.registry import ESTIMATORS, OWN_DESCRIPTION, Estimator
 from gmle_ppl.comparison.tipping import CURVE_RATIOS, crossings
 from gmle_ppl.fit import Summary
 from gmle_ppl.interval import Estimate, check_level
@@ -24,7 +24,6 @@ from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.strata import Strata
 
 COLUMNS = ["estimate", "low", "high", "remark"]
-_USERS = Estimator("", print)
 
 
 def whole_seed(rng: Seed) -> int:
@@ -80,6 +79,13 @@ class BaseResult(ABC):
     ladders: dict[str, pd.DataFrame] = field(default_factory=dict)
     whole: Self | None = None
     label: Hashable = None
+
+    if TYPE_CHECKING:
+        # A comparison has these as fields, and a contrast takes them from its arms.
+        @property
+        def methods(self) -> Mapping[str, str]: ...
+        @property
+        def misfits(self) -> tuple[str, ...]: ...
 
     @property
     @abstractmethod
@@ -144,29 +150,22 @@ class BaseResult(ABC):
     def _view(self, number: int, **shared: Any) -> Self:
         """Return one domain's result, given the fields that every result has."""
 
-    # A comparison has these as fields, and a contrast takes them from its arms.
-    @property
-    def _methods(self) -> Mapping[str, str]:
-        return self.methods  # type: ignore[attr-defined]
-
-    def _estimator(self, row: str) -> Estimator:
-        return ESTIMATORS.get(self._methods[row], _USERS)
+    def _estimator(self, row: str) -> Estimator | None:
+        return ESTIMATORS.get(self.methods[row])
 
     def describe(self, row: str) -> str:
         """Return a sentence on a row's method."""
-        return self._estimator(row).description
+        return getattr(self._estimator(row), "description", OWN_DESCRIPTION)
 
     def colour(self, row: str) -> str | None:
         """Return a row's colour in plots, or None for an estimator of the user's."""
-        return self._estimator(row).colour
+        return getattr(self._estimator(row), "colour", None)
 
     @property
     def leading(self) -> str:
-        """The row to quote: the GMLE, or else the posterior, or else the first with an answer."""
-        failed = self.failed
-        return max(
-            self.table.index, key=lambda row: (row not in failed, self._estimator(row).precedence)
-        )
+        """The row to quote: the GMLE, or else the posterior or MRP, or else the first to answer."""
+        answered = [row for row in self.table.index if row not in self.failed] or self.table.index
+        return max(answered, key=lambda row: getattr(self._estimator(row), "precedence", 0))
 
     @property
     def domain_name(self) -> str:
@@ -339,7 +338,7 @@ class BaseResult(ABC):
             "confidence_level": self.confidence_level,
             "diagnostics": self.diagnostics,
             "converged": self.converged,
-            "misfits": list(self.misfits),  # type: ignore[attr-defined]
+            "misfits": list(self.misfits),
             "notes": list(self.notes),
             "seed": self.seed,
             "version": __version__,

@@ -46,7 +46,9 @@ def run_estimators[C: BaseComparison](
             rows[name] = _run(estimator, sample, targets, confidence_level, seed, options)
     domain_rows = None
     if domains:
-        trials, successes = (targets[1].total(c * 1.0) for c in (sample.trials, sample.successes))
+        trials, successes = (
+            targets[1].total(c.astype(float)) for c in (sample.trials, sample.successes)
+        )
         counts = {
             "strata": np.bincount(domains[0]),
             "observations": trials.astype(np.int64),

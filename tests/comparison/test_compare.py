@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import gmle_ppl as gp
-from benchmarks.designs import domain_survey
 
 ROWS = ["naive", "collapse", "gmle", "gmle_em", "posterior"]
 MODEL_ROWS = ROWS[2:]
@@ -16,6 +15,7 @@ def test_all_five_rows_and_a_seed_that_reproduces_them(paper_strata):
     assert list(result.table.index) == ROWS
     assert result.converged
     rows = result.table.loc[MODEL_ROWS]
+    assert result.table.loc["naive", "high"] < 0.5 or paper_strata.invited is not None
     assert ((rows["low"] < 0.5) & (rows["high"] > 0.5)).all()
     pd.testing.assert_frame_equal(gp.compare(paper_strata, rng=result.seed).table, result.table)
     assert json.loads(result.to_json())["estimates"]["gmle"]["estimate"] == result.gmle.estimate
@@ -82,39 +82,32 @@ def test_sizes_set_the_target():
     assert in_thousands.estimate == pytest.approx(row["estimate"], abs=1e-4)
 
 
-def test_a_domain_is_fitted_alone():
-    strata = domain_survey(np.random.default_rng(1))
-    result = gp.compare(strata, by="minority", posterior=False)
-    alone = gp.compare(strata.select(strata.keys["minority"]), posterior=False)
-    pd.testing.assert_frame_equal(result.domains[True].table, alone.table)
-    row = result.domain_table.loc[(True, "gmle")]
-    assert row["observations"] == alone.sample.trials.sum()
-    assert row["low"] < 0.2 < row["high"] < 0.6
-
-
-def test_awkward_domains_are_kept_and_stay_text():
-    strata = gp.Strata(
-        [1, 0, 1, 2], [2, 0, 3, 2], keys={"g": ["=1+1", "unseen", None, "[red]\x1b"]}
+def test_the_target_is_named_and_obeyed():
+    strata = gp.Strata([100, 900], [1000, 1000], size=[3, 1])
+    people, plain, mixture = (
+        gp.compare(strata, target=target, estimators=["naive", "gmle"])
+        for target in (None, "strata", "mixture")
     )
-    result = gp.compare(strata, by="g", posterior=False)
-    assert set(result.domains) == {"=1+1", "unseen", "(missing)", "[red]\x1b"}
-    assert "no observations, so no estimate: unseen" in repr(result)
-    assert "g = [red]\\x1b" in repr(result)
-    assert "\n'=1+1," in result.to_csv()
-    with pytest.raises(ValueError, match=r"not among the strata's columns \['g'\]"):
-        gp.compare(strata, by="h")
+    assert people.table["estimate"].tolist() == pytest.approx([0.3] * 2, abs=0.005)
+    assert plain.table["estimate"].tolist() == pytest.approx([0.5] * 2, abs=0.005)
+    assert "Target: mean of p over strata" in plain.heading
+    assert (people.table.eval("high - low") < 0.04).all()
+    assert (mixture.table.eval("high - low") > 0.3).all()
 
 
-def test_cces_post_stratification(real_table):
-    # The whole survey of 59,810 people gives 0.4315.
-    table = real_table("cces18_cells")
-    strata = gp.Strata(table["X"], table["K"], size=table["N"])
-    result = gp.compare(strata, rng=1)
-    assert result.table.loc[["gmle", "posterior"], "estimate"].tolist() == pytest.approx(
-        [0.4315] * 2, abs=0.025
-    )
-    assert gp.fit_gmle(strata, grid=80).estimate == pytest.approx(result.gmle.estimate, abs=0.005)
-    assert result.gmle.confidence_interval(method="cells").error < 1e-3
+def test_a_skewed_cces_sample(real_table):
+    # By state, against the whole survey of 59,810 people. Naive's errors are far larger.
+    table = real_table("cces18_cells").query("N > 0")
+    keys, state = table.iloc[:, :5], table["state"]
+    whole = gp.Strata(table["X_full"], table["K_full"], size=table["N"])
+    truth = gp.compare(whole, by=state, estimators=["naive"]).domain_table["estimate"]
+    strata = gp.Strata(table["X_biased"], table["K_biased"], size=table["N"], keys=keys)
+    result = gp.compare(strata, by="state", estimators=["naive", "mrp", "gmle"])
+    errors = result.domain_table["estimate"].unstack().sub(truth.to_numpy(), axis=0)
+    rmse = (errors**2).mean() ** 0.5
+    assert rmse["gmle"] < 0.07 < rmse["naive"]
+    assert rmse["gmle"] < 1.15 * rmse["mrp"]
+    assert result.table.loc["gmle", "low"] < 0.4315 < result.table.loc["gmle", "high"]
 
 
 def test_thornton_interval_covers_the_truth(real_table):
@@ -125,33 +118,7 @@ def test_thornton_interval_covers_the_truth(real_table):
     assert interval.low < 0.064 < interval.high
 
 
-@pytest.mark.parametrize("trials", [100, 1000])
-def test_many_identical_strata_do_not_snap_to_the_grid(trials):
-    fit = gp.fit_gmle(gp.Strata([trials // 10] * 2000, [trials] * 2000))
-    interval = fit.confidence_interval()
-    assert interval.low < 0.1 < interval.high
-    assert fit.estimate == pytest.approx(0.1, abs=np.sqrt(0.09 / (2000 * trials)))
-
-
-def test_one_observation_at_most_gives_example_1_in_either_model():
-    counts = [1, 0, 0, 0] * 50, [1, 1, 0, 0] * 50
-    poisson, binomial = (
-        gp.fit_gmle(gp.Strata(*counts, k)).confidence_interval() for k in (None, 1)
-    )
-    assert (poisson.low, poisson.high) == pytest.approx((binomial.low, binomial.high), abs=0.002)
-
-
-def test_domains_by_several_columns_or_by_a_labelled_series():
-    keys = {"a": [1, 1, 2], "b": ["x", None, "x"]}
-    strata = gp.Strata([1, 0, 2], [2, 1, 3], labels=list("pqr"), keys=keys, notes="Mind this.")
-    joined = gp.compare(strata, by=["a", "b"], posterior=False).domains
-    assert list(joined) == ["1 / (missing)", "1 / x", "2 / x"]
-    assert joined["2 / x"].notes == ("Mind this.",)
-    shuffled = pd.Series(["u", "u", "v"], list("rqp"))
-    assert gp.compare(strata, by=shuffled, posterior=False).domains["v"].sample.labels == ["p"]
-
-
-def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata(tmp_path):
+def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata():
     rng = np.random.default_rng(1)
     invited, p = np.repeat([[2, 40], [0.1, 0.5]], 400, axis=1)
     trials = rng.binomial(invited.astype(int), 0.9)
@@ -159,13 +126,4 @@ def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata(tmp_path)
     # The small strata hold half the weight and 720 observations.
     error = 4 * 0.5 * np.sqrt(0.09 / 720)
     assert result.table.loc[MODEL_ROWS, "estimate"].tolist() == pytest.approx([0.3] * 3, abs=error)
-    assert "G varying with kappa" in result.to_html()
-    result.save(tmp_path / "result.nc")
-    assert repr(gp.load(tmp_path / "result.nc")) == repr(result)
-
-
-def test_one_g_is_kept_when_kappa_is_unrelated_to_it():
-    rng = np.random.default_rng(2)
-    invited, rate = rng.integers(0, 6, 20_000), rng.choice([0.2, 0.8], 20_000)
-    trials = rng.binomial(invited, rate)
-    assert len(gp.Strata(rng.binomial(trials, rate), trials, invited).cells.by_band()) == 1
+    assert "Terms: kappa" in result.heading

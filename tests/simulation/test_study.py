@@ -1,10 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
 from joblib import parallel_config
 
 import gmle_ppl as gp
-from gmle_ppl.comparison.baselines import Estimate
 from gmle_ppl.simulation import Design, paper_designs, reproduce, run_study
 
 NORMAL = Design("normal", lambda rng: rng.normal(1, 2), 0.5)
@@ -12,7 +13,7 @@ NORMAL = Design("normal", lambda rng: rng.normal(1, 2), 0.5)
 
 def test_summaries_match_their_closed_forms():
     def estimator(value, rng):
-        return Estimate(value - 2, value + 2, 0.95, value)
+        return gp.Estimate(value - 2, value + 2, 0.95, value)
 
     study = run_study([NORMAL], {"value": estimator}, repetitions=4000, rng=1).squeeze()
     # P(|N(0.5, 2)| < 2) = 0.6677.
@@ -36,14 +37,37 @@ def test_failed_runs_are_counted_and_reported():
     assert negative > 0
 
 
+def test_a_function_that_returns_a_fit_has_its_interval():
+    rows = {"gmle": "gmle", "mine": lambda sample, rng: gp.fit_gmle(sample), "point": "gmle_point"}
+    low = run_study(paper_designs(3)[:1], rows, repetitions=2, rng=1)["low"].squeeze()
+    np.testing.assert_array_equal(low.sel(estimator="mine"), low.sel(estimator="gmle"))
+    assert low.notnull().all("repetition").values.tolist() == [True, True, False]
+
+
+def test_a_study_of_estimates_computes_no_interval(monkeypatch):
+    monkeypatch.setattr(gp.Fit, "summarise", None)
+    study = run_study(paper_designs(3)[:1], repetitions=2, intervals=False, rng=1)
+    assert not study["failures"].any()
+
+
+@pytest.mark.parametrize("target", ["strata", "mixture"])
+def test_an_interval_is_judged_against_its_own_target(target):
+    design = Design.from_parameters("few", lambda rng, n: (200.0, rng.uniform(0.2, 0.8, n)), 40)
+    aimed = replace(design, draw=lambda rng: design.draw(rng).specify(target=target))
+    study = run_study([aimed], ["naive"], repetitions=400, rng=1).squeeze()
+    assert study["coverage"] == pytest.approx(0.95, abs=3 * np.sqrt(0.95 * 0.05 / 400))
+
+
 def small_study(**options):
     return run_study(
         paper_designs(3)[:2], ["naive", "gmle_point"], repetitions=12, rng=5, **options
     )
 
 
-def test_workers_do_not_change_the_results():
-    xr.testing.assert_identical(small_study(n_jobs=2), small_study())
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_workers_do_not_change_the_results(backend):
+    with parallel_config(backend=backend):
+        xr.testing.assert_identical(small_study(n_jobs=2), small_study())
 
 
 def test_a_dask_cluster_gives_the_same_results():

@@ -1,0 +1,128 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import gmle_ppl as gp
+from gmle_ppl.comparison.checks import run_checks
+from gmle_ppl.comparison.registry import ESTIMATORS
+from gmle_ppl.simulation import paper_designs, run_study
+
+STRATA = gp.Strata([1, 0, 2, 3, 0], [2, 0, 5, 4, 0], keys={"g": ["a", "a", "a", "b", "c"]})
+
+
+def laplace(sample, rng):
+    return (sample.successes.sum() + 1) / (sample.trials.sum() + 2)
+
+
+def numbers(result, row):
+    return result.table.loc[row, ["estimate", "low", "high"]].tolist()
+
+
+def test_every_kind_of_answer_is_a_row():
+    result = gp.compare(
+        STRATA,
+        estimators={
+            "number": laplace,
+            "triple": lambda sample, rng: (0.5, 0.25, 0.625),
+            "estimate": lambda sample, rng: gp.naive(sample, confidence_level=0.9),
+            "fit": lambda sample, rng: gp.fit_gmle(sample),
+            "renamed": "gmle",
+        },
+    )
+    np.testing.assert_equal(numbers(result, "number"), [7 / 13, np.nan, np.nan])
+    assert numbers(result, "triple") == [0.5, 0.25, 0.625]
+    assert result.table.loc["estimate", "low"] == gp.naive(STRATA, confidence_level=0.9).low
+    assert "a 90% interval" in result.table.loc["estimate", "remark"]
+    assert numbers(result, "fit") == numbers(result, "renamed")
+    assert result.gmle is result.fits["renamed"]
+    assert (result.leading, result.posterior, result.converged) == ("renamed", None, True)
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_a_function_sees_every_choice():
+    own = {"built in": "naive", "mine": lambda sample, rng: gp.naive(sample)}
+    result = gp.compare(STRATA, estimators=own, odds_ratio=3, target="mixture")
+    assert numbers(result, "mine") == numbers(result, "built in")
+    assert result.table.loc["mine", "estimate"] > gp.naive(STRATA).estimate + 0.1
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda sample, rng: 1 / 0, "ZeroDivisionError: division by zero"),
+        (lambda sample, rng: None, "must return a number"),
+        (lambda sample, rng: "0.5", "must return a number"),
+        (lambda sample, rng: (0.1, 0.9), "must return a number"),
+        (lambda sample, rng: (0.1, 0.9, 0.5), "the order is"),
+        (lambda sample, rng: np.nan, "the estimate is nan"),
+    ],
+)
+def test_a_function_that_fails_costs_only_its_row(function, message):
+    rows = {"mine": function, "naive": "naive"}
+    result = gp.compare(STRATA, by="g", estimators=rows)
+    assert (result.failed, result.converged, result.leading) == (["mine"], False, "naive")
+    assert message in repr(result)
+    assert json.loads(result.to_json())["estimates"]["mine"]["estimate"] is None
+    assert result.table.loc["naive", "estimate"] == pytest.approx(0.55)
+    assert any(c.verdict == "fail" and message in c.sentence for c in run_checks(result))
+    assert gp.contrast(STRATA, STRATA, estimators=rows).failed == ["mine"]
+
+
+def test_a_plain_function_is_asked_about_each_domain():
+    def fussy(sample, rng):
+        if len(sample) == 1:
+            raise ValueError("too few strata")
+        return 0.5
+
+    result = gp.compare(STRATA, by="g", estimators={"mine": laplace, "fussy": fussy})
+    estimates = result.domain_table["estimate"].unstack()
+    np.testing.assert_allclose(estimates["mine"], [4 / 9, 4 / 6, np.nan])
+    np.testing.assert_allclose(estimates["fussy"], [0.5, np.nan, np.nan])
+    assert "too few strata" in result.domain_table.loc[("b", "fussy"), "remark"]
+    assert result.domains["b"].fits["mine"].estimate == pytest.approx(4 / 6)
+
+
+def test_a_row_does_not_depend_on_the_other_rows():
+    def noisy(sample, rng):
+        return rng.random()
+
+    alone, second = (
+        gp.compare(STRATA, estimators=rows, rng=5)
+        for rows in ({"b": noisy}, dict(a=noisy, b=noisy))
+    )
+    assert alone.table.loc["b", "estimate"] == second.table.loc["b", "estimate"]
+
+
+def test_a_registered_estimator_serves_compare_contrast_and_studies(monkeypatch):
+    monkeypatch.setitem(ESTIMATORS, "laplace", None)
+    del ESTIMATORS["laplace"]
+    gp.register(gp.Estimator("laplace", laplace, "Adds one of each.", "#000000"))
+    result = gp.compare(STRATA, estimators=["laplace"])
+    assert (result.describe("laplace"), result.colour("laplace")) == (
+        "Adds one of each.",
+        "#000000",
+    )
+    other = gp.Strata([0] * 5, [1] * 5)
+    difference = gp.contrast(STRATA, other, estimators="laplace").table.loc["laplace", "estimate"]
+    assert difference == pytest.approx(7 / 13 - 1 / 7)
+    study = run_study(paper_designs(1)[:1], ["laplace", "collapse"], repetitions=2, rng=1)
+    assert np.ptp(study["mean"].values) < 0.001
+    with pytest.raises(ValueError, match="needs a new name"):
+        gp.register(gp.Estimator("naive", laplace))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimators": ["gmel"]}, "Did you mean 'gmle'"),
+        ({"estimators": []}, "at least one row"),
+        ({"estimators": [laplace]}, "give each function a name"),
+        ({"estimators": ["posterior"], "posterior": False}, "posterior=False leaves out"),
+        ({"estimators": ["naive"], "prior": object()}, "prior has no use"),
+    ],
+)
+def test_bad_choices_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        gp.compare(STRATA, **options)
