@@ -28,7 +28,8 @@ def sample_to_dataset(sample: Sample) -> xr.Dataset:
     model = next((name for name, kind in MODELS.items() if isinstance(sample, kind)), None)
     if model is None:
         raise ValueError(f"only Strata and Attempts can be saved; got {type(sample).__name__}")
-    given = {name: getattr(sample, name) for name in inspect.signature(MODELS[model]).parameters}
+    _, *arguments = inspect.signature(MODELS[model].__init__).parameters
+    given = {name: getattr(sample, name) for name in arguments}
     columns = {name: values for name, values in given.items() if isinstance(values, np.ndarray)}
     columns |= {f"key_{n}": values for n, values in enumerate(given.get("keys", {}).values())}
     variables = {name: as_variable("unit", values) for name, values in columns.items()}
