@@ -78,7 +78,8 @@ def test_the_ladder_nests_and_its_rungs_are_those_of_compare(binomial_strata):
     result = gp.compare(binomial_strata, estimators=["gmle"])
     assert len(result.shown_ladder) == 3
     ladder = result.ladder()
-    assert result.shown_ladder is ladder is result.ladder()
+    assert result.shown_ladder.equals(ladder)
+    assert result.ladder() is ladder
     assert len(ladder) == 5
     assert (np.diff(ladder["high"] - ladder["low"]) < 0).all()
     choices = [{"odds_ratio": (0, np.inf)}, {"odds_ratio": (0.5, 2)}, {}]
