@@ -14,7 +14,9 @@ from .fit import Fit as Fit
 from .gmle.exact import solve_weights as solve_weights
 from .gmle.fitting import fit_gmle as fit_gmle
 from .interval import Estimate as Estimate
-from .reading import read_strata as read_strata
+from .readers import read_arms as read_arms
+from .readers import read_attempts as read_attempts
+from .readers import read_strata as read_strata
 from .samples.attempts import Attempts as Attempts
 from .samples.binomial import BinomialCounts as BinomialCounts
 from .samples.custom import CustomSample as CustomSample

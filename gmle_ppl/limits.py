@@ -1,6 +1,7 @@
 """The largest inputs the package accepts. Past them it refuses before allocating anything."""
 
 MAX_STRATA = 20_000_000
+MAX_TEXT_BYTES = 4_000_000_000
 MAX_COUNT = 10**9
 MAX_ATOMS = 1_000_000
 MAX_MATRIX_ENTRIES = 200_000_000

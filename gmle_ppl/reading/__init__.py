@@ -1,5 +1,1 @@
-"""Files and data frames in, checked strata out."""
-
-from gmle_ppl.reading.readers import read_strata
-
-__all__ = ["read_strata"]
+"""Files and data frames in, checked counts out. `gmle_ppl.readers` makes samples of them."""

@@ -1,23 +1,30 @@
 """Tables with one row for each stratum, or for each kind of stratum."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gmle_ppl.limits import MAX_STRATA, refuse_above
+from gmle_ppl.reading.column import fold
 from gmle_ppl.reading.keys import (
     describe,
     first_repeat,
     identifying_keys,
-    note_missing_keys,
+    key_values,
+    note_odd_keys,
     refuse_duplicates,
 )
+from gmle_ppl.reading.numbers import read_counts
 from gmle_ppl.reading.request import Request
-from gmle_ppl.reading.roles import assign_roles, note_unused
+from gmle_ppl.reading.roles import assign_roles, note_unused, usual_names
 from gmle_ppl.reading.table import Table
-from gmle_ppl.reading.tally import Tally, read_amounts, read_counts
+from gmle_ppl.reading.tally import Tally, read_amounts
 from gmle_ppl.reading.totals import drop_totals
+
+_LEAST_FILLED_GRID = 0.25
 
 
 def tally_counts(table: Table, named: Mapping[str, Any], request: Request) -> Tally:
@@ -34,35 +41,67 @@ def tally_counts(table: Table, named: Mapping[str, Any], request: Request) -> Ta
         raise table.error(f"successes and trials are the same column, {roles['trials']}")
     strata = strata or list(assign_roles(table, {"strata": None}, roles.values()).values())
     keys = table.others(roles.values())
-    table = drop_totals(table, roles, keys, request.totals).select(request.where)
+    labelling = strata or [key for key in keys if not numbers_rows(table, key)]
+    table = drop_totals(table, roles, labelling, request.totals)
     open_roles = [role for role in ("size", "count") if role in named and role not in roles]
-    table = note_unused(table, open_roles, [*roles.values(), *strata])
+    note_unused(table, open_roles, [*roles.values(), *strata])
 
-    count = roles.pop("count", None)
-    if count is not None:
-        return _expand(note_missing_keys(table, strata), roles, strata, keys, count)
-    if strata:
+    count, covariates = roles.pop("count", None), strata
+    if strata and count is None:
         refuse_duplicates(table, strata)
-    else:
-        strata = identifying_keys(table, keys)
-    if keys and not strata and (repeat := first_repeat(table, keys)):
-        table = table.noting(
-            f"Each row of {table.name} is its own stratum, though {table.row(repeat[0])} is a "
-            f"duplicate of {table.row(repeat[1])} in {describe(table, keys, repeat[0])}."
-        )
-    return Tally(note_missing_keys(table, strata), read_amounts(table, roles), strata, keys)
-
-
-def _expand(
-    table: Table, roles: dict[str, str], strata: list[str], keys: list[str], count: str
-) -> Tally:
-    frequencies = read_counts(table, count)
-    total = int(frequencies.sum())
-    refuse_above(total, MAX_STRATA, f"strata in {table.name}")
-    if total == 0:
-        raise table.error(f"there are no strata: {count} is 0 in every row")
-    table = table.noting(
-        f"Column {count} says how many strata each row stands for: {total:,} in all."
+    elif not strata:
+        strata = identifying_keys(table, labelling) if count is None else []
+        covariates = _descriptive(table, strata or labelling, roles, identifying=bool(strata))
+        if labelling and not (strata or count) and (repeat := first_repeat(table, labelling)):
+            table.note(
+                f"Each row of {table.name} is its own stratum, though {table.row(repeat[0])} is a "
+                f"duplicate of {table.row(repeat[1])} in {describe(table, labelling, repeat[0])}."
+            )
+    note_odd_keys(table, strata)
+    amounts = read_amounts(table, roles)
+    if count is not None:
+        frequencies = read_counts(table, count)
+        refuse_above(total := int(frequencies.sum()), MAX_STRATA, f"strata in {table.name}")
+        if total == 0:
+            raise table.error(f"there are no strata: {count} is 0 in every row")
+        table.note(f"Column {count} says how many strata each row stands for: {total:,} in all.")
+        rows = np.repeat(np.arange(len(table)), frequencies)
+        table, amounts = table.take(rows), {role: v[rows] for role, v in amounts.items()}
+    outcome = "" if fold(roles["successes"]) in ("x", "successes") else roles["successes"]
+    return Tally(
+        table, amounts, strata, keys, covariates, outcome=outcome, repeats_rows=bool(count)
     )
-    repeats = np.repeat(np.arange(len(table)), frequencies)
-    return Tally(table, read_amounts(table, roles), strata, keys, repeats)
+
+
+def numbers_rows(table: Table, name: str) -> bool:
+    """Whether a column is the unnamed row number that pandas or R writes, which means nothing."""
+    unnamed = re.fullmatch(r"|Unnamed: \d+", table[name].header)
+    return bool(unnamed) and key_values(table, name).dtype.kind != "O"
+
+
+def _descriptive(
+    table: Table, keys: Sequence[str], roles: Mapping[str, str], *, identifying: bool
+) -> list[str]:
+    """Return those of `keys` that cannot hold the answer, and so may be default covariates.
+
+    Numbers qualify only as codes: whole, ahead of the counts, not named after one, and crossed
+    with the other keys.
+    """
+    order = list(table.columns)
+    leading = order[: min(order.index(roles[role]) for role in ("successes", "trials"))]
+    counting = set(map(fold, ["n", *roles.values(), *usual_names(dict.fromkeys(roles))]))
+    grid = math.prod(table[key].levels.size for key in keys) if identifying else math.inf
+    chosen = []
+    for key in keys if identifying else [key for key in keys if key in leading]:
+        first = next((v for v in key_values(table, key)[:1000] if not isinstance(v, str)), None)
+        is_code = (
+            isinstance(first, int | np.integer)
+            and key in leading
+            and counting.isdisjoint(re.split(r"[\W_\d]+", fold(key)))
+            and len(table) / grid >= _LEAST_FILLED_GRID
+        )
+        if first is None or is_code:
+            chosen.append(key)
+        elif key in leading and identifying and len(keys) > 1:
+            table.note(f"Column {key} is no covariate, as it may be a result. Name it in strata=.")
+    return chosen

@@ -1,78 +1,97 @@
 """Where the table lies on a sheet: below titles, above footnotes, between blank rows."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmle_ppl.reading.column import CellArray, Column, as_text
-from gmle_ppl.reading.table import Table, fold, name_columns
+from gmle_ppl.reading.column import Column, Mask, fold
+from gmle_ppl.reading.table import Table, name_columns
 
 SEARCHED_ROWS = 200
-_FOOTNOTE = re.compile(r"```|[#*]+ |(sources?|notes?)\s*:", re.IGNORECASE)
+CHOICE = "Pass totals='drop' to leave it out, or totals='keep' if it is data."
+_REMARK = re.compile(r"```|[#*]+ |\(\d+ rows?\b|\[\d+ rows |[^\W\d][^:]*: ")
+_LAST_OF_A_LIST = 20
+_WORDS_IN_A_SENTENCE = 4
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     """A row that may be the header: it has `width` cells, of which `known` are expected names."""
 
-    index: int
     known: int
     width: int
+    place: int
 
 
-def find_header(rows: Sequence[Sequence[Any]], expected: Collection[str]) -> Header:
+def find_header(rows: Sequence[Sequence[Any]], expected: Collection[Any]) -> Header:
     """Pick the row with the most expected column names, then the widest, then the first."""
     names = set(map(fold, expected))
-    headers = []
-    for index, row in enumerate(rows):
-        cells = [text for text in map(fold, row) if text]
-        headers.append(Header(index, len(names.intersection(cells)), len(cells)))
-    return max(headers, key=lambda header: (header.known, header.width), default=Header(0, 0, 0))
+    texts = ([text for text in map(fold, row) if text] for row in rows)
+    headers = (Header(len(names.intersection(row)), len(row), i) for i, row in enumerate(texts))
+    return max(headers, key=lambda header: header[:2], default=Header(0, 0, 0))
 
 
-def table_below(
-    name: str, header: Sequence[Any], header_index: int, body: Sequence[CellArray]
-) -> Table:
-    """Build a table from a header row and the columns of cells below it."""
-    headers = [as_text(cell) for cell in header]
-    headers += [""] * (len(body) - len(headers))
-    columns = [Column(text, cells) for text, cells in zip(headers, body, strict=True)]
-    table = Table(
-        name,
-        name_columns([column for column in columns if column.header or not column.blank.all()]),
-        rows=np.arange(len(body[0])) + header_index + 2,
-    )
-    if not table.columns:
+def table_below(name: str, header_place: int, columns: Sequence[Column], length: int) -> Table:
+    """Build a table from the columns below a sheet's header row, without the blank rows."""
+    columns = [column for column in columns if column.header or not column.blank.all()]
+    table = Table(name, name_columns(columns), np.arange(length) + header_place + 2)
+    if not columns:
         raise table.error("the file is empty")
-    last = list(table.columns.values())[-1]
-    if not last.header:
-        position = int(last.blank.argmin())
+    if not columns[-1].header:
+        position = int(columns[-1].blank.argmin())
         raise table.error(
-            f"'{last.text(position)}' lies beyond the last named column. Name that column or, "
-            "if a value holds the separator, put the value in quotes.",
+            f"'{columns[-1].text(position)}' lies beyond the last named column. Name that column "
+            "or, if a value holds the separator, put the value in quotes.",
             position,
         )
-    if any(column.holds_integers for column in list(table.columns.values())[1:]):
-        return table  # A column with no gaps rules out blank rows and footnotes.
-    return _without_blanks_and_footnotes(table)
+    return table.take(~_in_all(table, (column.blank for column in columns[::-1])))
 
 
-def _without_blanks_and_footnotes(table: Table) -> Table:
+def without_remarks(table: Table, *, needs_numbers: bool, choice: str | None) -> Table:
+    """Leave out repeated headers and footnotes, and refuse a row that may be either or data."""
+    if choice == "keep":
+        return table
+    columns = list(table.columns.values())
+    if len(columns) > 1 and any(column.holds_integers for column in columns[:0:-1]):
+        return table  # A column with no gaps rules them out.
+    repeats = (c.levels[c.codes] == c.header if not c.holds_integers else False for c in columns)
+    table = table.leave_out(_in_all(table, repeats), "a repeated header")
     first, *rest = table.columns.values()
-    full = np.zeros(len(table), dtype=bool)
-    for column in rest:
-        full |= ~column.blank
-    kept = full | ~first.blank
-    if not full.any():
-        return table.take(kept)
-    for position in range(np.flatnonzero(full)[-1] + 1, len(table)):
-        text = first.text(position)
-        if _FOOTNOTE.match(text) or (len(text.split()) > 3 and not kept[position - 1]):
-            kept[position] = False
-            table = table.noting(
-                f"Left out a footnote, {table.name}, {table.row(position)}: {text}"
-            )
-    return table.take(kept)
+    places = np.arange(len(table))
+    lone = _in_all(table, (column.blank for column in rest))
+    if not rest:
+        lone &= places >= max(1, len(table) - _LAST_OF_A_LIST)
+    if lone.all() or not lone.any():
+        return table
+    last_full = places[~lone][-1]
+    usual = [first.text(place) for place in places[~lone][:SEARCHED_ROWS]]
+    marks_tell = not any(map(_REMARK.match, usual))
+    words = max(_WORDS_IN_A_SENTENCE, *(len(text.split()) + 1 for text in usual))
+    is_remark = np.zeros(len(table), dtype=bool)
+    for place in places[lone & ~np.isin(first.codes, first.codes[~lone])]:
+        text = first.text(place)
+        marked = marks_tell and bool(_REMARK.match(text))
+        wordy = bool(rest) and len(text.split()) >= words
+        bare = bool(rest) and place >= len(table) - table.bare_lines and not text.isdigit()
+        set_off = table.rows[place] - table.rows[last_full] > place - last_full
+        if place > last_full and (bare or ((marked or wordy) and (set_off or needs_numbers))):
+            table.note(f"Left out a footnote, {table.name}, {table.row(place)}: {text}")
+        elif not marked:
+            continue
+        elif choice is None:
+            raise table.error(f"'{text}' looks like a remark, not a row of data. {CHOICE}", place)
+        else:
+            table.note(f"Left out a remark, {table.name}, {table.row(place)}: {text}")
+        is_remark[place] = True
+    return table.take(~is_remark)
+
+
+def _in_all(table: Table, masks: Iterable[Any]) -> Mask:
+    """Mark the rows in all of `masks`, reading no more columns than it takes."""
+    rows = np.ones(len(table), dtype=bool)
+    for mask in masks:
+        rows &= mask
+        if not rows.any():
+            break
+    return rows

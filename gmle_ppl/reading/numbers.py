@@ -1,103 +1,78 @@
 """Numbers as people write them: with thousands separators and either decimal mark."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from gmle_ppl._types import FloatArray
-from gmle_ppl.reading.column import plain_characters
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.reading.column import MISSING_WORDS, Mask, plain_characters
 from gmle_ppl.reading.table import Table
+from gmle_ppl.validation import Checker
 
 
-def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    # Groups of two are the Indian style, as in 12,34,567.
-    grouped = rf"[1-9]\d{{0,2}}([{thousands} '\u2019]\d{{2,3}})*[{thousands} '\u2019]\d{{3}}"
-    return re.compile(rf"[-+]?(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
-
-
-_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_TO_PYTHON = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
-
-
-def shows_decimal_point(texts: Iterable[str]) -> bool:
-    """Whether some text is a number only if its point is a decimal mark, as 12.5 is."""
-    return any(
-        "." in text and _PATTERNS["."].fullmatch(text) and not _PATTERNS[","].fullmatch(text)
-        for text in texts
-    )
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """A column's likeliest values (NaN for no number), and its values under the other mark."""
-
-    values: FloatArray
-    rival: FloatArray | None = None
-
-
-def numbers_or_nan(table: Table, name: str, *, whole: bool) -> FloatArray:
+def numbers_or_nan(table: Table, name: str, *, whole: bool = False) -> FloatArray:
     """Return a column's numbers, with NaN for every other cell."""
-    return _read(table, name, whole).values
+    return _readings(table, name, whole)[0]
 
 
-def read_numbers(table: Table, name: str, *, whole: bool) -> FloatArray:
-    """Return a column's numbers, refusing a cell that is blank, no number, or ambiguous."""
-    reading = _read(table, name, whole)
-    if (bad := np.isnan(reading.values)).any():
-        position = int(bad.argmax())
-        text = table[name].text(position)
+def read_numbers(
+    table: Table, name: str, *, whole: bool = False, needed: Mask | None = None
+) -> FloatArray:
+    """Return a column's numbers. They may be missing only in rows that are not `needed`."""
+    column = table[name]
+    values, *rivals = _readings(table, name, whole)
+    bad = np.isnan(values)
+    if needed is not None and bad.any():
+        bad &= needed | ~(column.is_in(MISSING_WORDS) | column.declared_missing())
+    if bad.any():
+        text = column.text(position := int(bad.argmax()))
         problem = f"is '{text}', which is not a number" if text else "is missing"
         raise table.error(f"{name} {problem}. Write a number there or remove the row.", position)
-    if reading.rival is not None:
-        position = int((reading.values != reading.rival).argmax())
+    for rival in rivals:
+        position = int(np.nanargmax(values != np.where(np.isnan(rival), values, rival)))
         raise table.error(
-            f"{name} '{table[name].text(position)}' could be {reading.values[position]:g} or "
-            f"{reading.rival[position]:g}. Name the decimal mark with decimal='.' or decimal=','.",
+            f"{name} '{column.text(position)}' could be {values[position]:g} or "
+            f"{rival[position]:g}. Name the decimal mark with decimal='.' or decimal=','.",
             position,
         )
-    return reading.values
+    if column.merged:
+        raise table.error(f"{name} has cells merged across rows. Give each row its own number.")
+    return values
 
 
-def _read(table: Table, name: str, whole: bool) -> _Reading:
-    """Read a column under each decimal mark, and keep the mark that makes sense of all of it."""
-    cells = table[name].cells
-    if cells.dtype.kind in "biuf":
-        return _Reading(np.asarray(cells, np.float64))
-    codes, found = table[name].distinct_cells
-    distinct = [
-        plain_characters(cell).strip() if isinstance(cell, str) else cell for cell in found.tolist()
-    ]
-    if table.decimal is not None:
-        return _Reading(_parse(distinct, table.decimal)[codes])
-    point, comma = _parse(distinct, "."), _parse(distinct, ",")
-    point_faults, comma_faults = _faults(point, whole), _faults(comma, whole)
-    if point_faults != comma_faults or np.array_equal(point, comma, equal_nan=True):
-        return _Reading((point if point_faults <= comma_faults else comma)[codes])
-
-    # What is left looks like 1.000 or 1,000.
-    some_are_bare = bool((point == comma).any())
-    if whole and some_are_bare:
-        return _Reading(np.fmax(point, comma)[codes])  # Fixed decimals would show in every cell.
-    if table.comma_separated and not (some_are_bare and (point < comma).any()):
-        return _Reading(point[codes])
-    return _Reading(point[codes], comma[codes])
+def read_counts(table: Table, name: str) -> IntArray:
+    """Read a column that must be checked before it is added up or repeated."""
+    with table.blamed():
+        return Checker(len(table), "row").counts(read_numbers(table, name, whole=True), name)
 
 
-def _faults(values: FloatArray, whole: bool) -> tuple[int, int]:
-    """Count the cells that are no number, and those that should be whole and are not."""
-    return int(np.isnan(values).sum()), int((values > np.floor(values)).sum()) if whole else 0
+def _readings(table: Table, name: str, whole: bool) -> list[FloatArray]:
+    """Read a column under the decimal mark that makes sense of all of it, or under both."""
+    column = table[name]
+    if column.cells.dtype.kind in "biuf" and not column.missing_ranges:
+        return [pd.Series(column.cells, copy=False).to_numpy(np.float64, na_value=np.nan)]
+    codes, distinct = column.stored
+    cells = np.asarray(distinct, dtype=object)
+    stored = np.array([float(c) if pd.api.types.is_number(c) else np.nan for c in cells])
+    texts = pd.Series([plain_characters(c).strip() if isinstance(c, str) else "" for c in cells])
+    readings = [np.fmax(stored, _parse(texts, mark)) for mark in table.decimal or ".,"]
+    point, comma = readings[0], readings[-1]
+    faults = [(np.isnan(v).sum(), (v > np.floor(v)).sum() * whole) for v in (point, comma)]
+    some_are_bare = (point == comma).any()
+    if faults[0] != faults[1] or np.array_equal(point, comma, equal_nan=True):
+        readings = [point if faults[0] <= faults[1] else comma]
+    elif whole and some_are_bare:  # What is left looks like 1.000 or 1,000.
+        readings = [np.fmax(point, comma)]  # Fixed decimals would show in every cell.
+    elif table.comma_separated and not (some_are_bare and (point < comma).any()):
+        readings = [point]
+    return [np.where(column.declared_missing(), np.nan, values[codes]) for values in readings]
 
 
-def _parse(cells: list[Any], decimal: str) -> FloatArray:
-    pattern, to_python = _PATTERNS[decimal], _TO_PYTHON[decimal]
-
-    def parse(cell: Any) -> float:
-        if isinstance(cell, str):
-            return float(cell.translate(to_python)) if pattern.fullmatch(cell) else np.nan
-        return float(cell) if pd.api.types.is_number(cell) else np.nan
-
-    return np.array([parse(cell) for cell in cells])
+def _parse(texts: pd.Series, mark: str) -> FloatArray:
+    gap = f"[{',' if mark == '.' else '.'} '\u2019]"
+    # Groups of two are the Indian style, as in 12,34,567.
+    digits = rf"([1-9][0-9]{{0,2}}({gap}[0-9]{{2,3}})*{gap}[0-9]{{3}}|[0-9]+)"
+    valid = texts.str.fullmatch(
+        rf"[-+]?({digits}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
+    )
+    plain = texts.where(valid).str.replace(gap, "", regex=True).str.replace(",", ".")
+    return plain.astype(np.float64).to_numpy()

@@ -1,9 +1,11 @@
 """Decide which column plays which part."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from gmle_ppl.reading.table import Table, fold
+from gmle_ppl.reading.column import fold
+from gmle_ppl.reading.table import Table
 
 USUAL_NAMES = {
     "successes": ("successes", "x"),
@@ -13,25 +15,20 @@ USUAL_NAMES = {
     "count": ("count", "counts", "frequency", "freq"),
     "strata": ("stratum", "strata", "label", "labels"),
 }
+_WEIGHT = r".*(weight|wgh?t).*|.*wt[_\d]*|wt.*|[pi]?w"
 # Too ambiguous to use unasked, and too likely to matter to pass over in silence.
-_SUGGESTIVE_NAMES = {
-    "invited": ("kappa",),
-    "size": ("n", "pop", "population", "population size", "size", "sizes"),
-    "count": ("n", "_freq", "n_strata", "num_strata", "number", "multiplicity", "weight", "wt"),
-}
-_MEANINGS = {
-    "invited": "the number invited in each stratum",
-    "size": "population sizes",
-    "count": "the number of times each row occurs",
+_HINTS = {
+    "invited": ("kappa", "the number invited in each stratum"),
+    "size": (r"n|pop.*|sizes?|freq.*|counts?|total|people|persons", "population sizes"),
+    "count": (r"n|_freq|n(um)?_strata|number|multiplicity|weight|wt", "how often each row occurs"),
+    "weight": (_WEIGHT, "survey weights"),
 }
 
 
-def expected_names(named: Mapping[str, Any], others: Sequence[Any]) -> list[str]:
-    """List the names that a header row is likely to hold."""
-    names = list(others)
-    for role, name in named.items():
-        names += USUAL_NAMES.get(role, ()) if name is None else [name]
-    return list(map(str, names))
+def usual_names(named: Mapping[str, Any]) -> list[Any]:
+    """List the names under which the columns for some roles may appear."""
+    lists = [USUAL_NAMES.get(role, ()) if name is None else [name] for role, name in named.items()]
+    return [name for names in lists for name in names]
 
 
 def assign_roles(
@@ -42,7 +39,8 @@ def assign_roles(
     for role in (role for role, name in named.items() if name is None):
         # A count such as kappa can be the population size as well.
         used = [name for other, name in roles.items() if other != "size" or role == "count"]
-        found = _called(table, USUAL_NAMES.get(role, ()), [*taken, *used])
+        free = table.others([*taken, *used])
+        found = [name for name in free if fold(table[name].header) in USUAL_NAMES.get(role, ())]
         if len(found) > 1:
             raise table.error(
                 f"{role} is ambiguous between the columns {found}. Name one with {role}=, or "
@@ -53,18 +51,14 @@ def assign_roles(
     return roles
 
 
-def note_unused(table: Table, open_roles: Sequence[str], used: Collection[str]) -> Table:
+def suggests(name: str, role: str) -> bool:
+    """Whether a column's name hints that it fills `role`."""
+    return bool(re.fullmatch(_HINTS[role][0], fold(name)))
+
+
+def note_unused(table: Table, open_roles: Sequence[str], used: Collection[str]) -> None:
     """Note each unused column whose name suggests that it fills one of `open_roles`."""
-    hints: dict[str, list[str]] = {}
-    for role in open_roles:
-        for name in _called(table, _SUGGESTIVE_NAMES[role], used):
-            hints.setdefault(name, []).append(f"{role}='{name}' if it holds {_MEANINGS[role]}")
-    for name, uses in hints.items():
-        table = table.noting(
-            f"Column {name} of {table.name} was not used. Pass {', or '.join(uses)}."
-        )
-    return table
-
-
-def _called(table: Table, names: Collection[str], taken: Collection[str]) -> list[str]:
-    return [name for name in table.others(taken) if fold(table[name].header) in names]
+    for name in table.others(used):
+        hints = [role for role in open_roles if suggests(name, role)]
+        if uses := [f"{role}='{name}' if it holds {_HINTS[role][1]}" for role in hints]:
+            table.note(f"Column {name} of {table.name} was not used. Pass {', or '.join(uses)}.")

@@ -1,73 +1,81 @@
-"""Counts for each stratum, on their way from a table to `Strata`."""
+"""Counts for each stratum, on their way from a table to a sample."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import IntArray
-from gmle_ppl.reading.keys import label_rows
+from gmle_ppl.reading.keys import key_values, label_rows
 from gmle_ppl.reading.numbers import read_numbers
 from gmle_ppl.reading.table import Table
-from gmle_ppl.samples.strata import Strata
-from gmle_ppl.validation import Checker, UnitError
 
 
 @dataclass(frozen=True)
 class Tally:
-    """One stratum for each row of `table`, or as many as `repeats` says.
+    """One stratum for each row of `table`.
 
-    `amounts` are arguments of `Strata`. The columns in `strata` identify a stratum, and those in
-    `keys` describe it.
+    `amounts` and `survey` are arguments of `Strata` and of `Survey`. The columns in `strata`
+    identify a stratum, and those in `keys` describe it.
     """
 
     table: Table
     amounts: dict[str, NDArray[Any]]
     strata: Sequence[str]
     keys: Sequence[str]
-    repeats: IntArray | None = None
+    covariates: Sequence[str]
+    predictors: Sequence[str] = ()
+    area_keys: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    survey: dict[str, Any] | None = None
+    name: str = ""
+    outcome: str = ""
+    from_people: bool = False
+    repeats_rows: bool = False
 
-    def to_strata(self, name: str) -> Strata:
-        """Check the counts, blaming any fault on its row."""
-        rows = slice(None) if self.repeats is None else self.repeats
-        labels = label_rows(self.table, self.strata)
-        amounts = {role: values[rows] for role, values in self.amounts.items()}
-        with blaming_rows(self.table, self.repeats):
-            return Strata(
-                amounts["successes"],
-                amounts["trials"],
-                amounts.get("invited"),
-                amounts.get("size"),
-                None if labels is None else labels[rows],
-                keys={key: self.table[key].values[rows] for key in self.keys},
-                name=name,
-                notes=self.table.notes,
+    def moved(self, places: IntArray, table: Table) -> "Tally":
+        """Add the counts up in the rows of another table. `places` gives each stratum's row."""
+        amounts = {r: np.bincount(places, v, len(table)) for r, v in self.amounts.items()}
+        survey = self.survey and self.survey | {
+            "stratum": np.append(places, -1)[self.survey["stratum"]]
+        }
+        return replace(self, table=table, amounts=amounts, survey=survey)
+
+    def build[S](self, strata: Callable[..., S], survey: Callable[..., Any]) -> S:
+        """Make a sample with the classes `strata` and `survey`, blaming any fault on its row."""
+        table, keys = self.table, {}
+        for key in self.keys:
+            try:
+                keys[key] = key_values(table, key)
+            except ValueError as error:
+                if key in self.covariates:
+                    raise
+                table.note(f"Column {key} was not kept as a key: {error}")
+        size, trials = self.amounts.get("size"), self.amounts["trials"]
+        if size is not None and np.all(size % 1 == 0) and size.sum() > trials.sum():
+            over = np.flatnonzero((trials > size) & (size > 0))
+            if over.size:
+                table.note(
+                    f"Strata with more observations than their size: {over.size:,}, the first in "
+                    f"{table.name}, {table.row(over[0])}. Check the sizes if they are head counts."
+                )
+        with table.blamed():
+            return strata(
+                **self.amounts,
+                labels=label_rows(table, self.strata),
+                keys={**keys, **self.area_keys},
+                index=None if table.index is None else table.index[table.rows],
+                covariates=self.covariates,
+                predictors=self.predictors,
+                survey=self.survey and survey(**self.survey),
+                from_people=self.from_people,
+                name=self.name,
+                outcome=self.outcome,
+                notes=table.notes,
             )
 
 
-def read_amounts(table: Table, roles: dict[str, str]) -> dict[str, NDArray[Any]]:
+def read_amounts(table: Table, roles: Mapping[str, str]) -> dict[str, NDArray[Any]]:
     """Read the columns in `roles` as numbers."""
     return {role: read_numbers(table, name, whole=role != "size") for role, name in roles.items()}
-
-
-def read_counts(table: Table, name: str) -> IntArray:
-    """Read a column that must be checked before it is added up or repeated."""
-    with blaming_rows(table):
-        return Checker(len(table), "row").counts(read_numbers(table, name, whole=True), name)
-
-
-@contextmanager
-def blaming_rows(table: Table, rows: IntArray | None = None) -> Iterator[None]:
-    """Restate an error about a unit as one about its row. `rows` gives each unit's position."""
-    try:
-        yield
-    except UnitError as error:
-        if error.position is None:
-            raise
-        unit, _, problem = str(error).partition(": ")
-        # An index from 0 beside a row number would only mislead.
-        message = problem if unit.endswith(f"at index {error.position}") else str(error)
-        position = error.position if rows is None else int(rows[error.position])
-        raise table.error(message, position) from None

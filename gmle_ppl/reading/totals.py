@@ -1,127 +1,194 @@
-"""Keep totals rows from becoming strata."""
+"""Find totals and margins by arithmetic. A label only makes a sum surer, or raises a doubt."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gmle_ppl._types import FloatArray
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.reading.column import Mask, fold
+from gmle_ppl.reading.keys import describe, group_rows, identifying_keys
+from gmle_ppl.reading.layout import CHOICE
 from gmle_ppl.reading.numbers import numbers_or_nan
 from gmle_ppl.reading.table import Table
 
-_TOTAL = re.compile(r"^\W*(grand |sub[- ]?)?total[es]?\b|\b(sub)?totals?\W*$", re.IGNORECASE)
-# These may also name a real stratum, so they count only on a row that adds up.
-_SUM_WORDS = ("all", "overall", "sum", "summe", "suma", "gesamt", "insgesamt", "totaal", "итого")
-_SUM = re.compile(rf"^\W*({'|'.join(_SUM_WORDS)})\b", re.IGNORECASE)
-_CHOICE = "Pass totals='drop' to leave it out, or totals='keep' if it is a stratum."
+_TOTAL = re.compile(r"\W*(grand |sub[- ]?)?total[es]?\W*")
+_MENTIONS_TOTAL = re.compile(r".*\b(sub)?total[es]?\b.*")
+_SUM = re.compile(r"\W*(all|overall|sum|summe|suma|(ins)?gesamt|totaal|итого)?\W*")
+# Sums in several groups are no chance once their distinct values multiply to this much.
+_BEYOND_CHANCE = 100
+
+type Amounts = Mapping[str, FloatArray]
+type Finding = tuple[Mask, str | None]
+"""Some rows, and the doubt about them if they are not surely totals."""
 
 
 def drop_totals(
-    table: Table,
-    roles: Mapping[str, str],
-    keys: Sequence[str],
-    totals: str | None,
-    *,
-    rows_are_people: bool = False,
+    table: Table, roles: Mapping[str, str], keys: Sequence[str], choice: str | None
 ) -> Table:
     """Leave out rows that are surely totals, with a note, and refuse those that may be.
 
-    `roles` names the columns that a totals row would add up, and `keys` those that would label it.
+    `roles` names the columns that a total adds up, and `keys` those that may tell rows apart.
     """
-    if totals not in (None, "drop", "keep"):
-        raise ValueError(f"totals must be 'drop' or 'keep'; got {totals!r}")
-    if totals == "keep":
-        return table
-    amounts = {
-        role: numbers_or_nan(table, name, whole=role != "size") for role, name in roles.items()
-    }
-    labelled = np.zeros(len(table), dtype=bool)
-    for name in {*keys, next(iter(table.columns))}:
-        labelled |= table[name].matches(_TOTAL, ["total"])
-    if totals is None and labelled.any():
-        wrong = labelled & ~_adds_up(amounts, labelled, subtotals=True)
-        if wrong.any():
-            raise table.error(
-                f"this row is labelled as a total but is not the sum of other rows. {_CHOICE}",
-                int(wrong.argmax()),
-            )
-
-    dropped = labelled.copy()
-    if "trials" in amounts:
-        # Beside the sums of X and K, a totals row may show a typical size or kappa.
-        amounts = {role: v for role, v in amounts.items() if role not in ("size", "invited")}
-    position = _unlabelled_total(amounts, labelled)
-    if position is not None:
-        labels = [table[name].text(position) for name in keys]
-        named_as_sum = any(map(_SUM.match, labels))
-        if named_as_sum or (keys and not any(labels)):
-            dropped[position] = True
-        elif rows_are_people:
-            pass  # A sum of outcomes is refused later, as a third value.
-        elif totals == "drop":
-            dropped[position] = True
-        elif keys and _may_be_chance(amounts, position):
-            table = table.noting(
-                f"Read as a stratum, though it is the sum of the other rows: {table.name}, "
-                f"{table.row(position)}. If it is a total, pass totals='drop'."
-            )
-        else:
-            raise table.error(f"this row is the sum of all the others. {_CHOICE}", position)
-    if dropped.all():
-        raise table.error("every row is labelled as a total. Pass totals='keep' to read them.")
-    if dropped.any():
-        more = f" and {dropped.sum() - 1:,} more" if dropped.sum() > 1 else ""
-        first = table.row(int(dropped.argmax()))
-        table = table.noting(f"Left out as totals: {table.name}, {first}{more}.")
-    return table.take(~dropped)
-
-
-def _unlabelled_total(amounts: Mapping[str, FloatArray], labelled: NDArray[np.bool_]) -> int | None:
-    """Find a row that is the sum of two or more others."""
-    if not amounts:
-        return None
-    largest = np.where(labelled, 0, np.fmax.reduce(list(amounts.values())))
-    if np.count_nonzero(largest > 0) < 3:
-        return None
-    # A total is at least as large as any of its parts, so only one row needs checking.
-    position = len(largest) - 1 - int(np.nanargmax(largest[::-1]))
-    excluded = labelled.copy()
-    excluded[position] = True
-    return position if _adds_up(amounts, excluded, subtotals=False)[position] else None
-
-
-def _adds_up(
-    amounts: Mapping[str, FloatArray], marked: NDArray[np.bool_], *, subtotals: bool
-) -> NDArray[np.bool_]:
-    """Find marked rows in which every number is the sum of the unmarked rows.
-
-    With `subtotals`, the rows between it and the marked row above or below will also do.
-    """
-    positions = np.flatnonzero(marked)
-    agrees = marked.copy()
-    for role, values in amounts.items():
-        stated = values[positions]
-        fits = np.isnan(stated)
-        # The total of a frequency table may or may not be weighted by its counts.
-        weighted = [values * amounts["count"]] if "count" in amounts and role != "count" else []
-        for addends in [values, *weighted]:
-            parts = np.where(marked | ~np.isfinite(addends), 0, addends)
-            sums = [parts.sum()]
-            if subtotals:
-                blocks = np.bincount(np.cumsum(marked), parts)
-                sums += [blocks[:-1], blocks[1:]]
-            for total in sums:
-                # Sizes may have been rounded after they were added.
-                fits |= np.isclose(stated, total, rtol=1e-3 if role == "size" else 0)
-        agrees[positions] &= fits
-        if not agrees.any():
+    search, whole = _Search(keys), table
+    while choice != "keep":
+        amounts = {r: numbers_or_nan(table, name, whole=r != "size") for r, name in roles.items()}
+        found = search.margin(table, amounts) or search.labelled(table, amounts)
+        if (found := found or search.grand_total(table, amounts)) is None:
             break
-    return agrees
+        rows, doubt = found
+        if rows.all() or (doubt and choice is None):
+            position = int(rows.argmax())
+            which = describe(table, keys[:4], position) or "this row"
+            raise table.error(f"{which} {doubt}. {CHOICE}", position)
+        table = table.take(~rows)
+    return whole if table is whole else whole.leave_out(~np.isin(whole.rows, table.rows), "totals")
 
 
-def _may_be_chance(amounts: Mapping[str, FloatArray], position: int) -> bool:
-    """Whether real strata often add up like this, as sizes of 100, 200 and 300 do."""
-    columns = list(amounts.values())
-    few_rows = columns[0].size <= 5
-    return few_rows and (len(columns) == 1 or max(c[position] for c in columns) < 10)
+def drop_total_of_people(table: Table, outcome: str, keys: list[str], choice: str | None) -> Table:
+    """Leave out a lone row called Total only if it cannot be a person: it sums the outcomes."""
+    rows = np.zeros(len(table), dtype=bool)
+    for name in {*keys, next(iter(table.columns))} if choice != "keep" else ():
+        labelled = _matching(table, [name], _TOTAL)
+        rows |= labelled & (labelled.sum() == 1)
+    if rows.any() and choice is None:
+        values = numbers_or_nan(table, outcome, whole=True)
+        if not np.all((values[rows] > 1) & (values[rows] == np.nansum(values[~rows]))):
+            raise table.error(f"this row may be a total or a person. {CHOICE}", int(rows.argmax()))
+    return table.leave_out(rows, "totals")
+
+
+@dataclass
+class _Search:
+    """The steps of a search, and the (key, level) pairs that it has found to be `margins`."""
+
+    keys: Sequence[str]
+    margins: set[tuple[str, str]] = field(default_factory=set)
+
+    def margin(self, table: Table, amounts: Amounts) -> Finding | None:
+        """Find a level that is the sum of its key's other levels, within the other keys."""
+        keys = [key for key in self.keys if len(self.keys) > 1 and not _is_unique(table, [key])]
+        keys = identifying_keys(table, keys) if amounts else []
+        for key in list(keys):  # A key that another one determines would hide that one's margin.
+            if _is_unique(table, others := [other for other in keys if other != key]):
+                keys = others
+        for key in keys:
+            groups, codes = group_rows(table, [k for k in keys if k != key]), table[key].codes
+            holds, telling, live = _sums_within(groups, amounts)
+            if not holds.any():
+                continue
+            for level in np.flatnonzero(
+                np.bincount(codes[holds]) > np.unique(groups[live]).size / 2
+            ):
+                rows = codes == level
+                text = table[key].text(int(rows.argmax()))
+                named = self._names_a_sum(key, text)
+                if not ((rows & holds & telling).any() or (named and text)):
+                    continue
+                sums = np.unique(np.fmax.reduce(list(amounts.values()))[rows & holds & telling])
+                strong = sums.size > 1 and np.log(sums).sum() >= np.log(_BEYOND_CHANCE)
+                self.margins.add((key, text))
+                if (named or strong) and holds[rows & live].all():
+                    return rows & (np.bincount(groups) > 1)[groups], None
+                return rows, f"may be a total: {key} = {text} adds up the other levels of {key}"
+        return None
+
+    def labelled(self, table: Table, amounts: Amounts) -> Finding | None:
+        """Check rows that speak of a total against all other rows, or those next to them."""
+        keys = list({*self.keys, next(iter(table.columns))})
+        marked = _matching(table, keys, _MENTIONS_TOTAL)
+        if not marked.any():
+            return None
+        plain, amounts = _matching(table, keys, _TOTAL), _counts(amounts)
+        places, blocks = np.flatnonzero(marked), np.cumsum(marked)
+        parts = np.bincount(blocks, ~marked)
+        adds_up, telling = np.zeros((2, len(table)), dtype=bool)
+        for pick in (lambda v: v.sum(), lambda v: v[:-1], lambda v: v[1:]):
+            fits = np.full(places.size, bool(amounts))
+            fits &= np.any([~np.isnan(values[places]) for values in amounts.values()], axis=0)
+            for role, values in amounts.items():
+                sums = np.bincount(blocks, np.where(marked, 0, np.nan_to_num(values)))
+                fits &= _agree(role, values, places, pick(sums), pick(parts))
+            adds_up[places] |= fits
+            telling[places] |= fits & (pick(parts) > 1)
+        if telling.sum() > 1 and adds_up[places].all():
+            return marked, None
+        if (plain & adds_up).any():
+            return plain & adds_up, None
+        if plain.any():
+            return plain, "is labelled as a total but is not the sum of other rows"
+        return (telling, "may be a total of the rows beside it") if telling.any() else None
+
+    def grand_total(self, table: Table, amounts: Amounts) -> Finding | None:
+        """Check the largest row against the sum of all the others."""
+        if not amounts:
+            return None
+        largest = np.nan_to_num(np.fmax.reduce(list(_counts(amounts).values())))
+        position = len(table) - 1 - int(largest[::-1].argmax())
+        row = np.arange(len(table)) == position
+        labels = {key: table[key].text(position) for key in self.keys}
+        named = any(self._names_a_sum(key, text) for key, text in labels.items() if text)
+        named |= bool(labels) and not any(labels.values())
+        if np.count_nonzero(largest > 0) < (2 if named and any(labels.values()) else 3):
+            return None
+        codes = (table[key].codes for key in self.keys)
+        if labels and not named and all((each == each[position]).sum() > 1 for each in codes):
+            return None  # A total has a label of its own.
+        for role, values in (_counts(amounts) if named else amounts).items():
+            # The total of a frequency table may or may not be weighted by its counts.
+            weights = [1, amounts["count"]] if "count" in amounts and role != "count" else [1]
+            sums = [np.nansum((values * weight)[~row]) for weight in weights]
+            if not any(_agree(role, values, position, total, len(table)) for total in sums):
+                return None
+        return row, None if named else "is the sum of all the other rows"
+
+    def _names_a_sum(self, key: str, text: str) -> bool:
+        name = fold(text)
+        called = _TOTAL.fullmatch(name) or _SUM.fullmatch(name)
+        return bool(called) or name.rstrip("s") == f"all {fold(key)}" or (key, text) in self.margins
+
+
+def _counts(amounts: Amounts) -> Amounts:
+    """Beside its sums, a row that is called a total may show a typical size or kappa."""
+    roles = ["count"] if "count" in amounts else ["successes", "trials"]
+    return {role: amounts[role] for role in roles if role in amounts} or amounts
+
+
+def _sums_within(groups: IntArray, amounts: Amounts) -> tuple[Mask, Mask, Mask]:
+    """Mark rows that sum the rest of their group, that sum two or more, and that could."""
+    filled = np.fmax.reduce(list(amounts.values())) > 0
+    members, nonzero = np.bincount(groups)[groups], np.bincount(groups, filled)[groups]
+    live = (members > 1) & (nonzero > 0)
+    holds = live & filled
+    for role, values in amounts.items():
+        numbers = np.nan_to_num(values)
+        rest = np.bincount(groups, numbers)[groups] - numbers
+        holds &= _agree(role, values, slice(None), rest, members)
+    return holds, nonzero > 2, live
+
+
+def _agree(role: str, values: FloatArray, rows: object, sums: object, parts: object) -> Mask:
+    """Whether `rows` state `sums`, or nothing. Sizes may have been rounded after adding."""
+    stated, slack = values[rows], 0.0  # type: ignore[call-overload]
+    if role == "size":
+        known = values[np.abs(values) < 2**53]
+        unit = np.gcd.reduce(known.astype(np.int64)) if np.all(known % 1 == 0) else None
+        rounding = 1e-3 * stated if unit is None else unit * np.sqrt(parts)  # type: ignore[call-overload]
+        slack = np.minimum(rounding, 0.01 * stated)
+    return ~(np.abs(stated - sums) > slack)
+
+
+def _is_unique(table: Table, keys: Sequence[str]) -> bool:
+    return bool(group_rows(table, keys)[-1] == len(table) - 1)
+
+
+def _matching(table: Table, keys: Sequence[str], pattern: re.Pattern[str]) -> Mask:
+    rows = np.zeros(len(table), dtype=bool)
+    for column in (table[key] for key in keys if not table[key].holds_integers):
+        # One search of all the text is far quicker than a search for each level.
+        if "total" in "\n".join(column.levels.tolist()).lower():
+            rows |= np.array([bool(pattern.fullmatch(fold(t))) for t in column.levels])[
+                column.codes
+            ]
+    return rows

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
+from gmle_ppl.reading.pipeline import read_tallies
+from gmle_ppl.reading.request import Request
 from gmle_ppl.samples.cells import Cells, collapse_units, group_index
 from gmle_ppl.samples.design import Design
 from gmle_ppl.samples.keys import find_key
@@ -183,9 +185,8 @@ class Strata(StrataModel):
         every stratum, including the empty ones, and `size`, `responded`, `success` and `missing`
         are the other usual ones.
         """
-        from gmle_ppl.reading import read_strata
-
-        return read_strata(rows, outcome=outcome, strata=strata, **options)
+        request = Request(outcome=outcome, strata=strata, **options)
+        return next(read_tallies(rows, request)).build(cls, Survey)
 
     def check_specification(self, spec: Specification) -> None:
         if spec.target == "population" and self.size is None and self.invited is None:

@@ -4,7 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gmle_ppl.reading import read_strata
+from gmle_ppl import read_strata
 
 
 def test_usual_names_match_in_any_case_and_other_columns_become_keys(saved):

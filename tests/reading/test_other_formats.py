@@ -7,7 +7,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from gmle_ppl.reading import read_strata
+from gmle_ppl import read_strata
 
 
 def save_workbook(path, **sheets):

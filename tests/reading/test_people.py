@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gmle_ppl.reading import read_strata
+from gmle_ppl import read_strata
 
 FRAME = "town,age,region,N\nb,1,East,35\na,1,West,10\na,2,West,20\nc,1,East,0\n"
 

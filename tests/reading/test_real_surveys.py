@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gmle_ppl.reading import read_strata
+from gmle_ppl import read_strata
 
 FOLDER = os.environ.get("GMLE_PPL_REFERENCE_DATA", "")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="GMLE_PPL_REFERENCE_DATA is not set")

@@ -1,13 +1,14 @@
 """Separated text as people save it."""
 
 import csv
-import gzip
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gmle_ppl.reading import delimited, read_strata
+from gmle_ppl import read_strata
+from gmle_ppl.reading import delimited
 
 CLEAN = "stratum,x,k\nZürich,1,2\nNA,0,0\n007,1200,2500\n"
 
@@ -98,10 +99,14 @@ def test_broken_files_are_refused(saved, text, message):
         read_strata(saved(text))
 
 
-def test_a_compressed_file_is_refused(tmp_path):
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode(), mtime=0))
-    with pytest.raises(ValueError, match="Unpack a compressed file"):
-        read_strata(tmp_path / "a.csv.gz")
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip"])
+def test_compressed_text_is_read_and_damage_is_refused(tmp_path, name):
+    path = tmp_path / name
+    pd.DataFrame({"town": ["a", "b"], "x": [1, 0], "k": [2, 1]}).to_csv(path, index=False)
+    assert read_strata(path).trials.tolist() == [2, 1]
+    path.write_bytes(path.read_bytes()[:30])
+    with pytest.raises(ValueError, match="cannot read"):
+        read_strata(path)
 
 
 def test_a_file_that_does_not_exist_is_a_value_error(tmp_path):

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from gmle_ppl.reading import read_strata
+from gmle_ppl import read_strata
 
 BODY = "town,x,k\na,1,4\nb,2,5\nc,0,3\n"
 
@@ -37,12 +37,6 @@ def test_a_doubtful_total_needs_a_decision(saved, text):
         read_strata(path)
     assert len(read_strata(path, totals="drop")) == 3
     assert len(read_strata(path, totals="keep")) == 4
-
-
-def test_a_small_sum_that_may_be_chance_is_kept_and_noted(saved):
-    strata = read_strata(saved("town,x,k\na,1,2\nb,0,1\nc,1,3\n"))
-    assert len(strata) == 3
-    assert "sum of the other rows" in strata.notes[0]
 
 
 def test_names_that_resemble_totals_are_strata(saved):
