@@ -32,15 +32,20 @@ with h5py.File(content) as file:
 
 def sealed(content: bytes) -> bytes:
     """Append a checksum. HDF5 ignores whatever follows the end that its header names."""
-    return content + _MARK + sha256(content).hexdigest().encode()
+    return content + _MARK + _digest(content)
+
+
+def _digest(content: bytes) -> bytes:
+    return sha256(content).hexdigest().encode()
 
 
 def check_intact(content: bytes) -> bool:
     """Raise ``ValueError`` unless a file is safe to parse, and return whether it is sealed."""
-    if content[-_SEAL_BYTES:].startswith(_MARK):
-        if sealed(content[:-_SEAL_BYTES]) != content:
-            raise ValueError("its checksum does not match")
+    seal, digest = content[-_SEAL_BYTES:], _digest(content[:-_SEAL_BYTES])
+    if seal == _MARK + digest:
         return True
+    if seal.startswith(_MARK) or seal.endswith(digest):
+        raise ValueError("its checksum does not match")
     if not content.startswith(_HDF5):
         raise ValueError("it is not a netCDF-4 file")
     # Format 1 has no checksum, so a process that can be lost reads it first.

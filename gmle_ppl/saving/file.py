@@ -44,7 +44,7 @@ def load(path: FilePath, *, comparison: type[BaseComparison], contrast: type[Bas
     if version not in ("1", str(FORMAT_VERSION)):
         raise ValueError(
             f"{path} has format version {version}, from gmle_ppl {attrs.get('version')}. This is "
-            f"gmle_ppl {__version__}, which reads up to version {FORMAT_VERSION}; upgrade to open it"
+            f"gmle_ppl {__version__}, which reads up to {FORMAT_VERSION}; upgrade to open it"
         )
     try:
         if version == "1":

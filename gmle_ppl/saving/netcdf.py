@@ -15,6 +15,8 @@ _LEAST_COMPRESSED_BYTES = 4096
 _COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": True}
 # Every text in a variable is padded to the longest.
 _LONGEST_TEXT = 256
+# Other attributes go into JSON, since netCDF and xarray give many names a meaning of their own.
+_NATIVE_ATTRS = ("format", "format_version", "version", "kind", "model", "sampler")
 
 
 def to_netcdf(groups: Groups) -> bytes:
@@ -104,12 +106,11 @@ def _is_text(value: Any) -> bool:
 
 
 def _encode_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    def is_native(name: Any, value: Any) -> bool:
-        small = type(value) is int and abs(value) < 2**63
-        named = isinstance(name, str) and name.isascii() and name.replace("_", "").islower()
-        return named and name.isidentifier() and (small or (_is_text(value) and value != ""))
-
-    native = {name: value for name, value in attrs.items() if is_native(name, value)}
+    native = {
+        name: value
+        for name, value in attrs.items()
+        if name in _NATIVE_ATTRS and (type(value) is int or (_is_text(value) and value))
+    }
     rest = {name: value for name, value in attrs.items() if name not in native}
     return native | ({"json": to_text(rest)} if rest else {})
 

@@ -36,7 +36,7 @@ def result_to_groups(result: BaseResult) -> dict[str, xr.Dataset]:
         groups = result_to_groups(result.whole)
         groups["/"].attrs["domain_number"] = result._number
         return groups
-    parts = {field.name: getattr(result, field.name) for field in fields(result) if field.init}  # type: ignore[arg-type]
+    parts = {field.name: getattr(result, field.name) for field in fields(result) if field.init}
     tables = {path: parts.pop(name) for name, path in _TABLES.items()}
     groups = {path: table_to_dataset(table) for path, table in tables.items() if table is not None}
     if isinstance(result, BaseContrast):

@@ -97,8 +97,20 @@ def test_labels_and_keys_keep_their_types():
 
 
 @pytest.mark.parametrize(
-    "plot", ["cell_frequencies", "data", "domains", "estimates", "mixing", "mixings", "rank", "shrinkage", "trace", "uncertainty"]
-)  # fmt: skip
+    "plot",
+    [
+        "cell_frequencies",
+        "data",
+        "domains",
+        "estimates",
+        "mixing",
+        "mixings",
+        "rank",
+        "shrinkage",
+        "trace",
+        "uncertainty",
+    ],
+)
 def test_it_plots(plot):
     ax = Figure().subplots()
     getattr(gp.plots, plot)(load("format_1_size_bands"), ax=ax)

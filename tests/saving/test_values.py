@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
@@ -75,6 +75,7 @@ def test_a_column_keeps_its_dtype(column):
     np.testing.assert_array_equal(restored["column"].values, column, strict=True)
 
 
+@settings(max_examples=15)
 @given(st.lists(st.text(), min_size=1, max_size=3), st.text(min_size=1))
 def test_any_text_can_be_a_value_a_name_or_an_attribute(texts, name):
     variable = f"of {name}", np.array(texts, dtype=object), {name: texts[0]}

@@ -51,4 +51,6 @@ def _size_term(banding: Banding, prior: DPPrior) -> Term:
     kept = variances > _NEGLIGIBLE_VARIANCE
     basis = directions[:, kept] * np.sqrt(variances[kept])
     basis = basis * np.where(basis[:1] < 0, -1, 1)
-    return Term("size", "slope", group[banding.cell_index], np.exp(levels), basis, 1.0, 0.0)
+    return Term(
+        "size", "slope", group[banding.cell_index], np.exp(levels).tolist(), basis, 1.0, 0.0
+    )
