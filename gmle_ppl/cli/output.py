@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gmle_ppl.atomic import check_writable
+from gmle_ppl.progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Output:
 
     def deliver(self, result: Any) -> None:
         """Print the result, and write its files even if nobody is reading."""
-        analyses = self._analyses(result)
+        wanted = self.ladder or self.tipping_point is not None
+        with progress_bar("Varying the assumptions", None, enabled=wanted):
+            analyses = self._analyses(result)
         try:
             self._print(result, analyses)
         finally:
@@ -56,8 +59,7 @@ class Output:
             arm = {} if self.arm == "both" else {"arm": self.arm}
             point = result.tipping_point(value, **arm)
             analyses["tipping_point"] = (
-                f"Tipping point: the odds ratio at which the {row} row reaches the value. From low "
-                "to high its interval holds the value",
+                f"The odds ratio at which the {row} row, or an end of its interval, gives the value",
                 pd.DataFrame(
                     {name: getattr(point, name) for name in ("estimate", "low", "high")},
                     pd.Index([value], name="value"),

@@ -23,15 +23,16 @@ def test_a_flat_likelihood_is_flagged_and_a_peaked_one_is_not():
 
 
 def test_misfit_is_printed_and_is_in_the_json():
-    # K is always 4, which no mixture of Poisson distributions can explain.
-    counts = np.random.default_rng(1).binomial(4, 0.3, 60), [4] * 60
+    # K is 0 or 4, which no mixture of Poisson distributions can explain.
+    trials = np.repeat([0, 4], [20, 100])
+    counts = np.random.default_rng(1).binomial(trials, 0.3), trials
     wrong = gp.compare(gp.Strata(*counts), posterior=False)
     (sentence,) = wrong.misfits
     assert "Poisson" in sentence
     assert sentence in repr(wrong)
     assert json.loads(wrong.to_json())["misfits"] == [sentence]
-    assert not gp.compare(gp.Strata(*counts, invited=4), posterior=False).misfits
-    arms = gp.contrast(gp.Strata(*counts, invited=4), gp.Strata(*counts), posterior=False)
+    assert not gp.compare(gp.Strata(*counts, 4), posterior=False).misfits
+    arms = gp.contrast(gp.Strata(*counts, 4), gp.Strata(*counts), posterior=False)
     assert arms.misfits == (f"In the control arm: {sentence}",)
 
 
