@@ -86,9 +86,8 @@ def _mixing_pictures(result: Any) -> list[Picture]:
         else:
             plots.mixing(result, ax=axes[0])
         sources = list(map(_data_address, figures))
-    terms = ", apart from the terms' effects" if result.sample.design.outcome else ""
     captions = [
-        f"How response and p vary together over the strata{terms}.",
+        "How response and p vary together over the strata.",
         "The same scales. G is far less certain than its mean.",
     ]
     return list(map(Picture, [f"G by {row.name}" for row in rows], captions, sources))

@@ -129,9 +129,12 @@ def agreement(result: Any) -> str:
 
 def scope(result: Any) -> str:
     """Say what the intervals are for."""
-    if samples(result)[0].aim.at_hand:
-        return "Each interval is for the very strata in the data, empty ones included."
-    return "Each interval is for the wider population from which these units were drawn."
+    if not samples(result)[0].aim.at_hand:
+        return "Every row aims at the wider population from which these units were drawn."
+    sentence = "Every row aims at the very strata in the data."
+    if any(sample.empty_share for sample in samples(result)):
+        sentence += " An interval may be narrow only because its method assumes more of empty ones."
+    return sentence
 
 
 def tipping(result: Any, value: float) -> str:

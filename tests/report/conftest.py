@@ -1,7 +1,7 @@
-from dataclasses import replace
-
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy.special import expit
 
 import gmle_ppl as gp
 
@@ -14,7 +14,10 @@ def result():
 
 @pytest.fixture(scope="session")
 def unconverged(result):
-    return replace(result, posterior=gp.fit_dp(result.sample, draws=30, tune=30, rng=1))
+    def hasty(sample, rng):
+        return gp.fit_dp(sample, draws=30, tune=30, rng=1)
+
+    return gp.compare(result.sample, estimators={"gmle": "gmle", "hasty": hasty})
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +36,12 @@ def difference():
 
 @pytest.fixture(scope="session")
 def awkward_labels():
-    return ["<script>document.title = 'ran'</script>", r"$5 to $\nonsense{", "_low", "x" * 200]
+    return [
+        "<script>document.title = 'ran'</script>",
+        r"$5 to $\nonsense{",
+        "_low\x1b[2J",
+        "x" * 200,
+    ]
 
 
 @pytest.fixture(scope="session")
@@ -44,9 +52,36 @@ def by_domain(awkward_labels):
         [2, 0, 5, 1, 3, 1, 0, 0],
         keys={"group": [label for label in awkward_labels for _ in range(2)]},
         name="</title><b>survey</b> \udcff.csv",
+        outcome="<i>yes</i>",
         notes=['<img src="x"> & {{ 7 * 7 }}'],
     )
     return gp.compare(sample, by="group", posterior=False)
+
+
+@pytest.fixture(scope="session")
+def poll():
+    """200 counties by 2 ages. The old respond twice as often, and have higher odds."""
+    rng = np.random.default_rng(1)
+    county, old = np.repeat(np.arange(200), 2), np.tile([0, 1], 200)
+    trials = rng.poisson(3 + 3 * old) * (county > 0)
+    p = expit(old - 1 + rng.normal(0, 0.5, 200)[county])
+    keys = {"county": [f"County {n}" for n in county], "age": np.array(["young", "old"])[old]}
+    sample = gp.Strata(
+        rng.binomial(trials, p), trials, size=[900] * 400, keys=keys, name="a.csv", outcome="vote"
+    )
+    return gp.compare(sample, by="county", estimators=["collapse", "mrp", "gmle"])
+
+
+@pytest.fixture(scope="session")
+def own_rows():
+    """No built-in estimator at all: a failure, a triple and a bare number."""
+    rows = {
+        "broken": lambda sample, rng: 1 / 0,
+        "<b>$mine$</b>": lambda sample, rng: (0.4, 0.3, 0.6),
+        "bare": lambda sample, rng: 0.25,
+    }
+    sample = gp.Strata([1, 0, 2, 0], [2, 0, 5, 1], keys={"side": list("aabb")})
+    return gp.compare(sample, estimators=rows, by="side")
 
 
 @pytest.fixture

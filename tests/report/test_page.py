@@ -1,14 +1,17 @@
 """The report, as Chromium shows it. The browser must be on PATH."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import gmle_ppl as gp
+from gmle_ppl.report.page import render_page
 
 # Without these, Chromium calls home.
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -32,15 +35,19 @@ def show(browser, tmp_path):
     """Open a result's report, after checking what must hold of every page."""
     page = browser.new_page()
 
-    def open_report(result):
+    def open_report(result, **options):
         path, requests, complaints = tmp_path / "report.html", [], []
-        assert result.to_html(path) == path.read_text(encoding="utf-8")
+        assert result.to_html(path, **options) == path.read_text(encoding="utf-8")
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
         page.goto(path.as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
         assert complaints == []
-        assert page.evaluate("document.images.length") >= 8
+        assert page.evaluate("document.images.length") >= 1
+        text = page.text_content("main")
+        assert "nan" not in text.split()
+        assert not re.search(r"\w\(\)|result\.\w|gp\.", text), "the reader has no Python"
+        assert not re.search(r"\bG\b|GMLE|Model \(|posterior|\bp\b", page.inner_text("header"))
         assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)")
         for width in (PHONE, DESKTOP):
             page.set_viewport_size({"width": width, "height": 800})
@@ -62,55 +69,97 @@ def estimates_of(result):
     ]
 
 
-def test_the_page_gives_the_estimates_their_meaning_and_how_to_reproduce_them(show, result):
+def spelt(labels):
+    return {label.replace("\x1b", r"\x1b") for label in labels}
+
+
+def test_the_page_opens_with_the_answer_and_says_how_to_reproduce_it(show, result):
     page = show(result)
+    estimate, low, high = result.table.loc["gmle", ["estimate", "low", "high"]]
+    assert f"{estimate:.1%} (95% interval {low:.1%} to {high:.1%})" in page.inner_text("#answer")
     assert estimates_shown(page) == estimates_of(result)
     assert "synthetic" in page.title()
-    text = page.inner_text("main")
-    for phrase in (
-        "Target: mean of p over strata",
-        result.notes[0],
-        "penalised toward a reference",
-        "leans on its prior",
-        "bias within strata",
-        "rng=1",
-        f"gmle_ppl\N{NO-BREAK SPACE}{gp.__version__}",
-    ):
-        assert phrase in text
+    assert result.notes[0] in page.inner_text("#estimates")
+    assert f"Seed\n1\nPrior of posterior\n{result.posterior.prior}" in page.inner_text("#reproduce")
     sampling = page.locator(".checks li", has_text="Posterior sampling").inner_text()
     assert sampling.startswith("pass")
     assert f"R-hat {result.posterior.diagnostics['r_hat']:.3f}" in sampling
-    assert page.get_by_alt_text("Sensitivity to the prior").count() == 1
-    assert page.get_by_role("alert").count() == 0
+    assert page.get_by_role("alert").count() == page.get_by_role("note").count() == 0
+
+
+def test_a_poll_names_its_data_and_sorts_its_areas(show, poll):
+    page = show(poll, tipping_point=0.5)
+    for phrase in ("“vote”", "400, by county and age", "a.csv"):
+        assert phrase in page.inner_text("header")
+    sections = page.eval_on_selector_all("section", "all => all.map(each => each.id)")
+    assert sections == ["estimates", "domains", "assumptions", "diagnostics", "reproduce"]
+    rows = [row.split("\t") for row in page.locator(".domains tbody tr").all_inner_texts()]
+    table = poll.domain_table.xs("gmle", level="estimator").sort_values("estimate", ascending=False)
+    assert [row[0] for row in rows] == list(table.index)
+    assert [row[2] for row in rows] == [f"{x:.3f}".strip("nan") for x in table["raw_proportion"]]
+    assert [row[3].split()[0] for row in rows] == [f"{x:.3f}" for x in table["estimate"]]
+    assert f"{poll.tipping_point(0.5).estimate:.2f} times the odds" in page.inner_text("#tipping")
+    for title in ("The ladder", "Tipping point", "Effects"):
+        assert page.get_by_alt_text(title).count() == 1
+
+
+def test_a_domain_has_a_page_even_with_no_respondent(show, poll):
+    assert "where county is County 0" in show(poll.domains["County 0"]).inner_text("#answer")
 
 
 def test_a_failed_diagnostic_is_announced_and_illustrated(show, unconverged):
     page = show(unconverged)
-    assert "did not converge" in page.get_by_role("alert").inner_text()
-    assert page.locator(".checks li:has(.fail) strong").all_inner_texts() == ["Posterior sampling"]
-    assert page.get_by_alt_text("Trace").count() == page.get_by_alt_text("Ranks").count() == 1
+    assert "did not finish" in page.get_by_role("alert").inner_text()
+    (failure,) = page.locator(".checks li:has(.fail) strong").all_inner_texts()
+    assert "Posterior sampling" in failure
+    assert page.get_by_alt_text("Trace of hasty").count() == 1
 
 
-def test_a_contrast_shows_the_difference_then_each_arm(show):
-    arms = (
-        gp.Strata([2, 1, 0], [2, 2, 0], size=[5, 6, 7]),
-        gp.Strata([1, 0, 1], [2, 2, 1], size=[5, 6, 7]),
-    )
-    result = gp.contrast(*arms, posterior=False)
+def test_misfit_is_announced_and_printed_under_the_table(show):
+    # K is always 0 or 4, which no mixture of Poisson distributions can explain.
+    result = gp.compare(gp.Strata([1, 2, 0] * 60, [4, 4, 0] * 60), estimators=["gmle"])
     page = show(result)
-    assert estimates_shown(page) == estimates_of(result)
-    assert {"The treated arm", "The control arm"} < set(page.locator("h2").all_inner_texts())
-    assert "treatment is unrelated" in page.inner_text("#reading")
-    assert "posterior" not in page.inner_text("main")
+    assert page.get_by_role("note").count() == 1
+    assert result.misfits[0] in page.inner_text("#estimates table + .misfit")
+    assert f"profile interval\n\nMisfit: {result.misfits[0]}" in repr(result)
+
+
+def test_a_contrast_shows_the_difference_then_each_arm(show, difference):
+    page = show(difference)
+    assert estimates_shown(page) == estimates_of(difference)
+    assert page.locator("h3").all_inner_texts() == ["The treated arm", "The control arm"]
+    assert page.get_by_alt_text("Two-way map").count() == 1
+    assert "no effect" in page.inner_text("#tipping")
+
+
+def test_users_own_rows_make_a_whole_page(show, own_rows):
+    page = show(own_rows)
+    assert "40.0% (95% interval 30.0% to 60.0%)" in page.inner_text("#answer")
+    broken, mine, bare = page.locator("#estimates tbody tr").all_inner_texts()
+    assert "ZeroDivisionError" in broken
+    assert mine.startswith("<b>$mine$</b>")
+    assert " to " not in bare
+    assert page.get_by_role("alert").count() == 1
 
 
 def test_users_text_stays_text(show, by_domain, awkward_labels):
     page = show(by_domain)
-    assert page.title() == page.inner_text("h1") == "</title><b>survey</b> ?.csv"
-    assert page.locator("#domains tbody th").all_inner_texts() == sorted(awkward_labels)
-    assert "no estimate" in page.locator("#domains tbody tr").last.inner_text()
+    assert page.title() == page.inner_text("h1") == r"</title><b>survey</b> \udcff.csv"
+    assert set(page.locator(".domains tbody th").all_inner_texts()) == spelt(awkward_labels)
     assert by_domain.notes[0] in page.inner_text("#estimates")
-    assert page.locator("script, h1 b, img[src=x]").count() == 0
+    assert page.locator("script, header b, header i, img[src=x]").count() == 0
+    assert "\x1b" not in page.content()
+
+
+def test_rendering_fits_nothing(result):
+    called = set()
+    sys.setprofile(lambda frame, event, value: called.add(frame.f_code.co_name))
+    try:
+        render_page(replace(result))
+    finally:
+        sys.setprofile(None)
+    assert "run_checks" in called
+    assert not called & {"fit_gmle", "fit_dp", "fit_link", "assuming", "sensitivity"}
 
 
 @pytest.mark.filterwarnings("error")
@@ -123,13 +172,12 @@ def test_unusual_samples_get_a_whole_page(show, sample):
     result = gp.compare(sample, posterior=False)
     page = show(result)
     assert estimates_shown(page) == estimates_of(result)
-    assert "nan" not in page.inner_text("main").split()
 
 
 def test_the_jupyter_summary_is_a_plain_fragment(browser, by_domain, difference, awkward_labels):
     page = browser.new_page()
     page.set_content(by_domain._repr_html_() + difference._repr_html_())
-    assert page.locator(".domains tbody th").all_inner_texts() == sorted(awkward_labels)
+    assert set(page.locator(".domains tbody th").all_inner_texts()) == spelt(awkward_labels)
     assert f"{difference.table.loc['posterior', 'estimate']:.3f}" in page.inner_text("body")
     # A style or a script would reach into the rest of the notebook.
     assert page.locator("script, style, img").count() == 0

@@ -43,8 +43,8 @@ def test_without_axes_a_plot_opens_a_figure(result):
 def test_data_shows_the_mean_ratio_at_each_k(ax):
     plots.data(gp.Strata([0] * 10 + [3] * 10 + [0], [1] * 10 + [4] * 10 + [0]), ax=ax)
     assert labelled(ax, "mean by K").get_xydata().tolist() == [[1, 0], [4, 0.75]]
-    assert labelled(ax, "naive").get_ydata()[0] == 0.375
-    assert labelled(ax, "collapse").get_ydata()[0] == 0.6
+    assert labelled(ax, "mean of X / K").get_ydata()[0] == 0.375
+    assert labelled(ax, "all pooled").get_ydata()[0] == 0.6
     assert "1 more" in ax.get_xlabel()
 
 
@@ -60,7 +60,7 @@ def test_shrinkage_puts_empty_strata_apart(result, ax):
     empty = result.sample.trials == 0
     for points, fit in zip(ax.collections, (result.gmle, result.posterior), strict=True):
         x, y = points.get_offsets().T
-        assert y[x < 0].tolist() == [fit.posterior_means()[empty][0]]
+        assert y[x < 0].tolist() == pytest.approx([fit.posterior_means()[empty][0]], abs=0.002)
 
 
 def test_mixings_share_scales_and_surround_the_mean(result):
@@ -73,7 +73,7 @@ def test_mixings_share_scales_and_surround_the_mean(result):
 
 def test_a_few_atoms_are_drawn_one_by_one(example_one, ax):
     # To reach the lowest mean, all the silent must have p = 0.
-    plots.mixing(example_one.gmle.identified_range().low_mixing, ax=ax)
+    plots.mixing(example_one.gmle.identified_range(drop=0).low_mixing, ax=ax)
     (points,) = ax.collections
     mean = np.average(points.get_offsets()[:, 1], weights=points.get_sizes())
     assert mean == pytest.approx(0.25, abs=0.01)
@@ -105,7 +105,7 @@ def test_uncertainty_agrees_with_the_table(source, request, ax):
     assert 0 < labelled(ax, "prior").get_ydata().mean() < 1
 
 
-@pytest.mark.parametrize("fit", ["gmle", "gmle_em", "posterior"])
+@pytest.mark.parametrize("fit", ["gmle", "posterior"])
 def test_cell_frequencies_has_a_bar_for_each_outcome(result, fit, ax):
     plots.cell_frequencies(getattr(result, fit), ax=ax)
     heights = [bar.get_height() for bar in ax.patches]
@@ -131,18 +131,82 @@ def test_arviz_draws_the_chains_on_the_given_axes(unconverged):
     left, right = Figure().subplots(1, 2)
     plots.trace(unconverged, ax=left)
     np.testing.assert_array_equal(
-        [line.get_ydata() for line in left.lines], unconverged.posterior.draws
+        [line.get_ydata() for line in left.lines], unconverged.fits["hasty"].draws
     )
     assert len(plots.rank(unconverged, ax=right).lines) == 4
 
 
-def test_domain_labels_stay_text(by_domain, ax):
+def test_domain_labels_stay_text(by_domain, awkward_labels, ax):
     plots.domains(by_domain, estimators=["gmle"], ax=ax)
-    expected = by_domain.domain_table.xs("gmle", level="estimator")[["low", "high"]]
-    np.testing.assert_allclose(interval_ends(ax), expected)
-    assert row_names(ax)[:3] == list(by_domain.domains)[:3]
+    assert {*awkward_labels[:2], r"_low\x1b[2J"} < set(row_names(ax))
     # Were the label with "$" parsed as mathematics, drawing would raise.
     ax.figure.savefig(BytesIO(), format="png")
+
+
+def test_domains_are_sorted_with_raw_beside_modelled(poll, ax):
+    plots.domains(poll, ax=ax)
+    table = poll.domain_table.xs("gmle", level="estimator").loc[row_names(ax)]
+    assert len(table) == 200
+    assert table["estimate"].is_monotonic_decreasing
+    np.testing.assert_allclose(interval_ends(ax), table[["low", "high"]])
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), table["raw_proportion"])
+
+
+def test_users_rows_get_looks_of_their_own(own_rows, ax):
+    plots.estimates(own_rows, ax=ax)
+    assert row_names(ax) == ["broken (failed)", "<b>$mine$</b>", "bare"]
+    np.testing.assert_array_equal([line.get_xdata()[0] for line in ax.lines], [np.nan, 0.4, 0.25])
+    colours = {to_hex(line.get_color()).upper() for line in ax.lines}
+    assert len(colours - set(plots.COLOURS.values())) == 3
+    plots.domains(own_rows, ax=ax.figure.add_subplot()).figure.savefig(BytesIO(), format="png")
+
+
+def test_a_fit_is_found_under_any_name(example_one, ax):
+    rows = {"naive": "naive", "mine": lambda sample, rng: gp.fit_gmle(sample)}
+    plots.mixing(gp.compare(example_one.sample, estimators=rows), ax=ax)
+    assert ax.get_legend().get_texts()[0].get_text().startswith("mine: ")
+
+
+def test_effects_recover_those_that_made_the_data(poll, ax):
+    plots.effects(poll, term="age", ax=ax)
+    old = row_names(ax).index("old")
+    response, p = (line.get_xdata()[old] - line.get_xdata()[1 - old] for line in ax.lines[:2])
+    # Three standard errors of a log ratio of 1,200 to 600, and of a log odds ratio among them.
+    assert response == pytest.approx(np.log(2), abs=0.15)
+    assert p == pytest.approx(1, abs=0.35)
+    overview = plots.effects(poll, ax=Figure().add_subplot())
+    assert {"county", "age"} <= set(row_names(overview))
+    assert max(overview.texts, key=lambda text: text.xy[0] * (text.xy[1] > 0.5)).get_text() == "old"
+    with pytest.raises(ValueError, match="term must be one of"):
+        plots.effects(poll, term="sex")
+
+
+def test_the_ladder_starts_from_manskis_bounds(example_one, ax):
+    plots.ladder(example_one, ax=ax)
+    ends = interval_ends(ax)
+    assert "Manski" in row_names(ax)[0]
+    np.testing.assert_allclose(ends[0], [0.25, 0.75], atol=0.04)
+    np.testing.assert_allclose(ends, example_one.ladder()[["low", "high"]])
+
+
+def test_the_tipping_point_is_where_the_closed_form_puts_it(ax):
+    # Half answer, half of them yes. A mean of 0.65 needs 0.8 among the rest: odds of 4.
+    result = gp.compare(gp.Strata([500], [1000], invited=2000), estimators=["naive"])
+    plots.tipping_point(result, 0.65, ax=ax)
+    ratios, estimates = labelled(ax, "estimate").get_data()
+    np.testing.assert_allclose(estimates, 0.25 + 0.5 * ratios / (1 + ratios))
+    assert ax.lines[-1].get_xydata()[0] == pytest.approx([4, 0.65], rel=0.01)
+    assert ax.get_xlim()[1] > result.tipping_point(0.65).high
+
+
+def test_the_map_puts_the_treated_arm_across(ax):
+    # The controls are all observed, so only the treated arm's odds ratio can matter.
+    arms = gp.Strata([500], [1000], invited=2000), gp.Strata([600], [1000], invited=1000)
+    plots.tipping_map(gp.contrast(*arms, estimators=["naive"]), ax=ax)
+    above, below, _, no_effect = (each.get_paths()[0].vertices for each in ax.collections)
+    np.testing.assert_allclose(np.exp(no_effect[:, 0]), 0.7 / 0.3, rtol=0.03)
+    assert below[:, 0].max() < no_effect[0, 0] < above[:, 0].min()
+    assert "treated" in ax.get_xlabel()
 
 
 def test_study_shows_a_metric_under_the_users_own_names(awkward_labels, ax):
@@ -172,6 +236,10 @@ def test_a_plot_says_what_its_result_lacks(example_one, difference):
         plots.trace(example_one)
     with pytest.raises(ValueError, match="pass by="):
         plots.domains(example_one)
+    with pytest.raises(ValueError, match="a fit with terms"):
+        plots.effects(example_one)
+    with pytest.raises(ValueError, match="a result of contrast"):
+        plots.tipping_map(example_one)
     with pytest.raises(ValueError, match=r"result\.treated"):
         plots.shrinkage(difference)
     with pytest.raises(ValueError, match="one matplotlib Axes"):

@@ -1,23 +1,17 @@
 """What the prior, the posterior and the likelihood each say about the target."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.interpolate import PchipInterpolator
-from scipy.special import erf
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.interval import Interval
+from gmle_ppl.gmle.profile_curve import profile_curve
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import Row, fits_of, offers, target_label
 
 _MOST_DRAWS = 10_000
-# The root of twice the fall in log-likelihood is nearly linear in the mean, so a few knots do.
-_KNOTS = np.array([0.02, 0.45, 1.1, 1.96, 3.3])
-_POINTS_A_SIDE = 80
 
 
 def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -42,7 +36,7 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
     ax, reach = style.prepared(ax), []
     for name, fit, look in profiled:
         interval_at = fit.interval if fit is source else partial(source.interval, estimator=name)
-        values, height = _profile_curve(interval_at)
+        values, height = profile_curve(interval_at)
         ax.plot(values, height, color=look["color"], lw=2, label="profile likelihood", zorder=3)
         reach += [values[0], values[-1]]
     for row in sampled:
@@ -65,16 +59,6 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel=target_label(source), ylabel="relative height", ylim=(0, None))
     style.legend_above(ax)
     return ax
-
-
-def _profile_curve(interval_at: Callable[[float], Interval]) -> tuple[FloatArray, FloatArray]:
-    """Trace the relative likelihood through the ends of nested intervals."""
-    intervals = [interval_at(level) for level in erf(_KNOTS / np.sqrt(2)).tolist()]
-    roots = np.linspace(_KNOTS[0], _KNOTS[-1], _POINTS_A_SIDE)
-    low, high = PchipInterpolator(_KNOTS, [(each.low, each.high) for each in intervals])(roots).T
-    height = np.exp(-(roots**2) / 2)
-    # Each end has a small numerical error, which must not fold the curve back on itself.
-    return np.maximum.accumulate(np.append(low[::-1], high)), np.append(height[::-1], height)
 
 
 def _draws(source: Any, row: Row) -> tuple[Any, Any, tuple[float, float]]:

@@ -11,7 +11,7 @@ from gmle_ppl.gmle import frequencies
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import first_fit, offers, require_columns
 
-_LEAST_FITTED = 0.5
+_LEAST_FITTED, _MOST_BARS = 0.5, 31
 
 
 def cell_frequencies(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -37,7 +37,8 @@ def cell_frequencies(source: Any, *, ax: Axes | None = None) -> Axes:
         table, label = _table(fit), f"fitted by {name}"
     table = table.rename(columns={"expected": "fitted"})
     require_columns(table, ["observed", "fitted"], "Posterior.predictive_check")
-    draw = _residuals if isinstance(table.index, pd.RangeIndex) else _bars
+    are_named = not isinstance(table.index, pd.RangeIndex)
+    draw = _bars if are_named and len(table) <= _MOST_BARS else _residuals
     return draw(table, label, look, style.prepared(ax))
 
 

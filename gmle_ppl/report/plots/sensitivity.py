@@ -13,7 +13,11 @@ from gmle_ppl.report.tables import percent
 
 
 def response_floor(
-    source: Any, *, min_rates: ArrayLike | None = None, ax: Axes | None = None
+    source: Any,
+    *,
+    min_rates: ArrayLike | None = None,
+    relative: bool = False,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot the profile interval against an assumed floor on every stratum's response.
 
@@ -21,7 +25,7 @@ def response_floor(
     ----------
     source
         A result of `compare`, whose confidence level is used, or of `fit_gmle`, for 95%.
-    min_rates
+    min_rates, relative
         The floors, as in `GMLEFit.sensitivity`. Crosses mark those that the data reject.
     ax
         Where to draw.
@@ -30,7 +34,7 @@ def response_floor(
     level = getattr(source, "confidence_level", 0.95)
     if "rate" not in fit.sample.parameters or fit.sample.target == "rate":
         raise ValueError(f"this plot needs a model with a response rate, not {fit.sample.model}")
-    table = fit.sensitivity(min_rates, confidence_level=level).sort_index()
+    table = fit.sensitivity(min_rates, relative=relative, confidence_level=level).sort_index()
     ax, colour = style.prepared(ax), look["color"]
     label = f"{percent(level)} profile interval"
     ax.fill_between(
@@ -41,8 +45,7 @@ def response_floor(
     if len(rejected := table.index[table["rejected"]]):
         heights = [fit.estimate] * len(rejected)
         ax.plot(rejected, heights, "x", color=style.INK, label="rejected by the data")
-    is_relative = table.index.name == "min_relative_rate"
-    floor = "share of the predicted response" if is_relative else rate_label(fit.sample)
+    floor = "share of the predicted response" if relative else rate_label(fit.sample)
     ax.set(xlabel=f"assumed least {floor}", ylabel=target_label(fit))
     style.legend_above(ax)
     return ax

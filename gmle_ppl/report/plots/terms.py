@@ -11,7 +11,7 @@ from gmle_ppl.report.plots.intervals import draw_intervals
 from gmle_ppl.report.plots.sources import fits_of, require_columns
 
 _LINKS: dict[str, style.Look] = {
-    "response": {"color": "#999933", "marker": "s"},
+    "response": {"color": "#B85000", "marker": "s"},
     "p": {"color": "#332288", "marker": "o"},
 }
 _LONGEST_LEVEL = 14
