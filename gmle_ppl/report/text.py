@@ -8,7 +8,6 @@ import pandas as pd
 from rich.cells import cell_len
 
 from gmle_ppl.comparison.checks import decimals
-from gmle_ppl.comparison.result import BaseResult
 from gmle_ppl.report.tables import ENDS, domain_summary, fixed, percent
 
 # Controls, line separators, overrides of the writing direction, and bytes that are not text.
@@ -21,7 +20,7 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
-def result_text(result: BaseResult) -> str:
+def result_text(result: Any) -> str:
     """Return a result's heading, table, misfit, domains and notes."""
     named = {end: f"{percent(result.confidence_level)} {end}" for end in ENDS}
     blocks = [
@@ -40,7 +39,7 @@ def result_text(result: BaseResult) -> str:
 
 def table_text(frame: pd.DataFrame, decimals: int = 3) -> str:
     """Return a table with aligned columns, in which an outer label appears once for its rows."""
-    flat = frame.reset_index(allow_duplicates=True)
+    flat = _flat(frame)
     columns = []
     for place, (name, column) in enumerate(flat.items()):
         cells = [fixed(x, decimals) if isinstance(x, float) else x for x in column.tolist()]
@@ -61,8 +60,14 @@ def safe_csv(frame: pd.DataFrame) -> str:
         text = printable(value)
         return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
-    flat = frame.reset_index(allow_duplicates=True).rename(columns=inert)
+    flat = _flat(frame).rename(columns=inert)
     return flat.map(inert).to_csv(index=False, lineterminator="\n")
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make the labels columns. A column of text cannot hold stray bytes, so they go first."""
+    labelled = frame.rename(index=lambda x: printable(x) if isinstance(x, str) else x)
+    return labelled.reset_index(allow_duplicates=True)
 
 
 def _lines(lines: Sequence[str]) -> str:

@@ -94,9 +94,12 @@ def test_a_poll_names_its_data_and_sorts_its_areas(show, poll):
     sections = page.eval_on_selector_all("section", "all => all.map(each => each.id)")
     assert sections == ["estimates", "domains", "assumptions", "diagnostics", "reproduce"]
     rows = [row.split("\t") for row in page.locator(".domains tbody tr").all_inner_texts()]
-    table = poll.domain_table.xs("gmle", level="estimator").sort_values("estimate", ascending=False)
-    assert [row[0] for row in rows] == list(table.index)
-    assert [row[2] for row in rows] == [f"{x:.3f}".strip("nan") for x in table["raw_proportion"]]
+    table = poll.domain_table.xs("gmle", level="estimator").loc[[row[0] for row in rows]]
+    assert table.index.nunique() == 200
+    assert table["estimate"].is_monotonic_decreasing
+    assert [row[2] for row in rows] == [
+        f"{x:.3f}".replace("nan", "") for x in table["raw_proportion"]
+    ]
     assert [row[3].split()[0] for row in rows] == [f"{x:.3f}" for x in table["estimate"]]
     assert f"{poll.tipping_point(0.5).estimate:.2f} times the odds" in page.inner_text("#tipping")
     for title in ("The ladder", "Tipping point", "Effects"):

@@ -40,7 +40,7 @@ def mixing(source: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(source, xr.DataArray):
         if source.dims != ("atom",) or len(source.coords) not in (1, 2):
             raise ValueError("a distribution needs weights along 'atom', with 1 or 2 coordinates")
-        return _draw(source, "G", style.COLOURS["gmle"], _limits([source]), {}, ax)
+        return _draw(source, "G", style.look("gmle")["color"], _limits([source]), {}, ax)
     name, fit, look = first_fit(source, "mixing")
     return _draw(fit.mixing, name, look["color"], _limits([fit.mixing]), _labels(fit), ax)
 

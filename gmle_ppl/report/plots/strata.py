@@ -100,7 +100,7 @@ def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     raw = np.full(len(cells), empty_at := -0.14 * high)
     raw[seen] = ratio
     ax = style.prepared(ax)
-    entries = []
+    entries: list[tuple[Line2D, str]] = []
     for name, fit, look in rows:
         means = np.empty(len(cells))
         means[sample.cell_index] = fit.posterior_means()
