@@ -172,3 +172,41 @@ def survey_of_scale(strata, mean_trials, rng):
     rate, p = normal(0.3, -0.8, None, rng, strata)
     trials = rng.poisson(mean_trials * rate)
     return gp.Strata(rng.binomial(trials, p), trials)
+
+
+def unrelated_designs():
+    """Response varies, and p varies, but neither says anything of the other."""
+
+    def parameters(base, spread, invited, rng, n):
+        z, noise = rng.normal(size=(2, n))
+        return response(z, invited), expit(logit(base) + spread * noise)
+
+    models = {"Poisson": None, "kappa 2": 2, "kappa 4": 4}
+    return [
+        Design.from_parameters(
+            f"unrelated {base}, spread {spread}, {model}, n = {n}",
+            partial(parameters, base, spread, kappa),
+            n,
+            invited=kappa,
+        )
+        for (base, spread), (model, kappa), n in product(
+            [(0.1, 0.8), (0.35, 0.3), (0.5, 1.2)], models.items(), (200, 2000)
+        )
+    ]
+
+
+def random_classes(count, n, rng):
+    """Designs of 3 to 5 classes, each with a random share, Poisson rate and p."""
+
+    def parameters(shares, rates, proportions, rng, n):
+        kind = rng.choice(shares.size, n, p=shares)
+        return rates[kind], proportions[kind]
+
+    designs = []
+    for number in range(count):
+        classes = rng.integers(3, 6)
+        shares, p = rng.dirichlet(np.full(classes, 4)), rng.uniform(0.05, 0.95, classes)
+        rates = np.exp(rng.uniform(np.log(0.4), np.log(4), classes))
+        draw = partial(parameters, shares, rates, p)
+        designs.append(Design.from_parameters(f"classes {number}", draw, n, truth=shares @ p))
+    return designs

@@ -1,14 +1,15 @@
 """The parametric reference that anchors the default fit.
 
-Two shapes are fitted to the data, each by maximising the likelihood times weak normal priors, and
-averaged by their evidence. Both live on the parameters' link scales, measured from the sample's
+Three shapes are fitted to the data, each by maximising the likelihood times weak normal priors, and
+averaged by their evidence. All live on the parameters' link scales, measured from the sample's
 guessed centres in guessed spreads:
 
 - a curve: the first parameter is normal, and the second is normal about a gentle curve in it;
-- two classes: each a narrow normal of its own.
+- two classes: each a narrow normal of its own;
+- independence: the curve made level, which spares unrelated parameters a noisy correction.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -25,6 +26,9 @@ _OUTLIER_SHARE = 1e-5
 _CURVE_REACH = 2.5
 # Real data fit neither shape, and then the better of the two can still extrapolate worse.
 _LEAST_VOTE = 0.2
+# The prior log odds of independence.
+_INDEPENDENCE = -1.5
+_SHARP = 1
 _MAX_STEPS = 30
 _LEAST_GAIN = 0.05
 
@@ -59,6 +63,8 @@ def _two_classes() -> _Shape:
 
 
 _CURVE, _TWO_CLASSES = _curve(), _two_classes()
+_DEPENDENCE = np.array([4, 5])
+_LEVEL = replace(_CURVE, prior_sd=np.where(np.isin(range(7), _DEPENDENCE), 0.02, _CURVE.prior_sd))
 
 
 class _Canvas:
@@ -146,9 +152,13 @@ def fit_reference(layout: Layout) -> FloatArray:
         curve.point[4],
     )
     classes = _fit(_TWO_CLASSES, canvas, start)
-    vote = expit(_log_evidence(_CURVE, curve) - _log_evidence(_TWO_CLASSES, classes))
-    vote = np.clip(vote, _LEAST_VOTE, 1 - _LEAST_VOTE)
+    evidence = _log_evidence(_CURVE, curve), _log_evidence(_TWO_CLASSES, classes)
+    vote = np.clip(expit(evidence[0] - evidence[1]), _LEAST_VOTE, 1 - _LEAST_VOTE)
     weights = vote * curve.weights + (1 - vote) * classes.weights
+    if len(canvas.positions) == 2:
+        level = _fit(_LEVEL, canvas, np.where(np.isin(range(7), _DEPENDENCE), 0, curve.point))
+        odds = _log_evidence(_LEVEL, level) - np.logaddexp(*evidence) + np.log(2)
+        weights += expit(_SHARP * odds + _INDEPENDENCE) * (level.weights - weights)
     return (weights + _OUTLIER_SHARE / weights.size) / (1 + _OUTLIER_SHARE)
 
 

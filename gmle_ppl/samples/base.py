@@ -3,7 +3,8 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from inspect import Signature, signature
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,11 @@ class Parameter:
 
 
 class _FrozenOnceMade(ABCMeta):
+    @property
+    def __signature__(cls: Any) -> Signature:
+        # Otherwise help() would show that of `__call__`.
+        return signature(partial(cls.__init__, None))
+
     def __call__(cls, *args: Any, **options: Any) -> Any:
         sample = super().__call__(*args, **options)
         vars(sample)["_given"] = tuple(

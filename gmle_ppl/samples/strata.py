@@ -125,7 +125,7 @@ class Strata(StrataModel):
             f"with {self.trials[unpopulated].sum():,} observations.",
         )
         if self.labels is None:
-            self.labels = np.arange(len(self))
+            self.labels = np.arange(len(self)) if self.index is None else self.index
         vars(self).update(self._columns(~unpopulated))
 
     def _columns(self, rows: slice | NDArray[Any]) -> dict[str, Any]:
