@@ -9,7 +9,7 @@ import pandas as pd
 
 from gmle_ppl._types import IntArray
 from gmle_ppl.comparison.domains import find_domains
-from gmle_ppl.reading import keys as key_form
+from gmle_ppl.reading.keys import group_values, match_rows
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.validation import Checker
 
@@ -24,11 +24,9 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
     shared = [key for key in treated.keys if key in control.keys]
     # A column with one value in each arm tells no strata apart. It may name the arm.
     shared = [key for key in shared if _varies(treated.keys[key]) or _varies(control.keys[key])]
-    identifying = [
-        key
-        for key in shared
-        if key in treated.covariates and key in control.covariates and key not in treated.predictors
-    ]
+    # Two files name their rows by different columns if different ones tell the rows apart.
+    naming = {*treated.covariates, *control.covariates} - {*treated.predictors, *control.predictors}
+    identifying = [key for key in shared if key in naming]
     places = _places(treated, control, identifying)
     _check_keys(treated, control, places, identifying)
     in_order = np.array_equal(places, np.arange(len(treated)))
@@ -60,27 +58,27 @@ def check_same_domains(treated: Strata, control: Strata) -> None:
 
 
 def _varies(values: Any) -> bool:
-    return bool(key_form.group_values([values]).any())
+    return bool(group_values([values]).any())
 
 
 def _distinct(columns: Sequence[Any]) -> bool:
-    return key_form.group_values(columns).max() + 1 == len(columns[0])
+    return group_values(columns).max() + 1 == len(columns[0])
 
 
 def _places(treated: Strata, control: Strata, identifying: Sequence[str]) -> IntArray:
     """Return the position of each control stratum among the treated, or -1."""
     first, second = ([arm.keys[key] for key in identifying] for arm in (treated, control))
     if identifying and _distinct(first) and _distinct(second):
-        return key_form.match_rows(first, second)
+        return match_rows(first, second)
     if treated.labels is not None and control.labels is not None:
         if np.array_equal(treated.labels, control.labels):
             return np.arange(len(control))
         for arm in (treated, control):
             Checker(len(arm), "stratum", arm.labels).refuse(
-                pd.Index(key_form.group_values([arm.labels])).duplicated(),
+                pd.Index(group_values([arm.labels])).duplicated(),
                 "the label appears twice, so the arms cannot be matched",
             )
-        return key_form.match_rows([treated.labels], [control.labels])
+        return match_rows([treated.labels], [control.labels])
     if len(treated) != len(control):
         raise ValueError(
             f"treated has {len(treated):,} strata and control has {len(control):,}; list the same "
@@ -99,9 +97,7 @@ def _check_keys(
     )
     for key in identifying:
         own, other = treated.keys[key], control.keys[key]
-        differs = matched & (
-            key_form.match_rows([own], [other]) != key_form.match_rows([own], [own])[places]
-        )
+        differs = matched & (match_rows([own], [other]) != match_rows([own], [own])[places])
         if differs.any():
             raise ValueError(
                 f"the arms give one stratum different values of {key!r} "
@@ -110,7 +106,7 @@ def _check_keys(
             )
     if treated.labels is None or control.labels is None or matched.any():
         return
-    if (key_form.match_rows([treated.labels], [control.labels]) >= 0).any():
+    if (match_rows([treated.labels], [control.labels]) >= 0).any():
         raise ValueError(f"the arms share labels, but no values of the keys {list(identifying)}")
 
 
