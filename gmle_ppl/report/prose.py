@@ -102,7 +102,7 @@ def facts(result: Any) -> dict[str, str]:
     groups = f"{len(sample):,}" + (f", by {_listed(keys)}" if keys else "")
     if hasattr(result, "arms"):
         both = result.overlap["both"]
-        groups += f"; {both:.0%} of the target is in groups that have both treated and untreated"
+        groups += f"; {both:.0%} of the population is in groups with both treated and untreated"
         observed = f"{counts[0]} treated and {counts[1]} untreated"
     else:
         empty, observed = np.count_nonzero(sample.trials == 0), counts[0]
@@ -111,8 +111,10 @@ def facts(result: Any) -> dict[str, str]:
             groups += f", holding {sample.empty_population_share:.0%} of the population"
     if sample.survey is not None:
         observed += ", from a survey with weights or clusters"
-    names = dict.fromkeys(each.name for each in parts if each.name)
-    return {**found, "Groups (strata)": groups, "Observations": observed, "Data": "; ".join(names)}
+    found |= {"Groups (strata)": groups, "Observations": observed}
+    if sample.name == parts[-1].name:
+        return {**found, "Data": sample.name}
+    return {**found, "Treated": sample.name, "Untreated": parts[-1].name}
 
 
 def agreement(result: Any) -> str:
@@ -142,10 +144,10 @@ def tipping(result: Any, value: float) -> str:
     point = result.tipping_point(value)
     if np.isnan(point.estimate):
         return ""
-    goal = "no effect" if value == getattr(result, "null_value", None) else f"{value:g}"
+    goal = f"{value:g}" + (" (no effect)" if value == getattr(result, "null_value", None) else "")
     who = "those not observed would need {} times the odds of those observed in the same group"
     if hasattr(result, "arms"):
-        who = "the untreated would need {} times the odds of the treated, other things being equal"
+        who = "the odds ratio would have to be {} in the treated arm, and its inverse in the other"
     sentence = f"No odds ratio brings the estimate to {goal}."
     if 0 < point.estimate < np.inf:
         sentence = f"For the estimate to reach {goal}, {who.format(_ratio(point.estimate))}."

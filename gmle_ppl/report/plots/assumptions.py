@@ -18,6 +18,7 @@ from gmle_ppl.report.tables import ENDS, INTERVAL, percent
 
 _LEAST_REACH, _MOST_REACH = 4, 1000
 _POINTS = 25
+_OPPOSED_ODDS = "treated arm's odds ratio (control: its inverse)"
 _ODDS = "odds among the unobserved over the observed"
 
 
@@ -83,7 +84,7 @@ def tipping_point(
             ax.plot(tip.estimate, value, "o", color=style.INK, label=label)
     ax.set(xscale="log", xlim=(1 / reach, reach), ylabel=target_label(result))
     _ratio_ticks(ax.xaxis, reach)
-    ax.set_xlabel("odds ratio if treated; its inverse if not" if hasattr(result, "arms") else _ODDS)
+    ax.set_xlabel(_OPPOSED_ODDS if hasattr(result, "arms") else _ODDS)
     style.legend_above(ax)
     return ax
 
