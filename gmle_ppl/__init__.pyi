@@ -6,6 +6,8 @@ from .api import contrast as contrast
 from .api import load as load
 from .bayes import DPPrior as DPPrior
 from .bayes import fit_dp as fit_dp
+from .bayes.estimator import pymc_estimator as pymc_estimator
+from .bayes.model import dp_model as dp_model
 from .comparison.baselines import collapse as collapse
 from .comparison.baselines import naive as naive
 from .comparison.registry import Estimator as Estimator

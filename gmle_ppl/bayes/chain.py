@@ -4,12 +4,23 @@ import numpy as np
 from scipy.special import logit
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.kernel import state
-from gmle_ppl.bayes.kernel.entry import STATISTICS, advance
-from gmle_ppl.bayes.kernel.hamiltonian import new_dynamics
-from gmle_ppl.bayes.problem import Problem
+from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.kernel.entry import advance
+from gmle_ppl.bayes.kernel.hamiltonian import DYNAMICS
+from gmle_ppl.bayes.kernel.layout import RATE, P, Workspace
+from gmle_ppl.bayes.problem import Problem, blank_members, blank_table
+from gmle_ppl.bayes.variables import (
+    count_components,
+    draw_prior,
+    normal_forms,
+    split_variables,
+    spreads,
+)
+from gmle_ppl.regression.shifts import fit_regression
 
-_FIRST_MOVE_TERMS = 1_000_000
+_NODES = 160
+_FIRST_STEP = 0.3
+_FIRST_MOVE_TERMS = 600_000
 """Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
 
 
@@ -19,40 +30,66 @@ class Chain:
     def __init__(self, problem: Problem, position: FloatArray, rng: np.random.Generator) -> None:
         self.problem = problem
         self.rng = rng
+        self._terms = problem.layout.for_kernel()
         self._place(position)
 
     def _place(self, position: FloatArray) -> None:
         self.position = position
-        self.components = state.count_components(self.problem, position)
-        self._work = state.new_workspace(self.problem, self.components)
-        self._dynamics = new_dynamics(position.size)
-        # A size group's atoms cost about as much as 8 cells, and the sticks as much as 16.
-        rows = self.problem.counts.size + 8 * self.problem.size_basis.shape[0] + 16
-        self._terms = rows * self.components
-        self.leaps = min(default_leaps(self.problem), max(_FIRST_MOVE_TERMS // self._terms, 1))
+        self.components = count_components(self.problem, position)
+        self._work = new_workspace(self.problem, self.components)
+        self._dynamics, self._step = np.ones((DYNAMICS, position.size)), _FIRST_STEP
+        nodes = self._work.nodes.shape[1]
+        rows = self.problem.form.seen + nodes if nodes else len(self.problem.cells)
+        # The sticks cost about as much as 32 cells.
+        self._leap_cost = (rows + 32) * self.components
+        affordable = max(_FIRST_MOVE_TERMS // self._leap_cost, 1)
+        self.leaps = min(default_leaps(self.problem), affordable)
 
     @property
     def cost(self) -> int:
         """The work in one draw, in likelihood terms. Unlike a clock, it keeps runs reproducible."""
-        return self._terms * (self.leaps + 4)
+        return self._leap_cost * (self.leaps + 2) + 2 * self._work.table.size
 
-    def run(self, draws: int, *, tuning: bool) -> tuple[FloatArray, FloatArray]:
-        """Return the next positions and their `STATISTICS`, one draw a row."""
-        positions = np.empty((draws, self.position.size))
-        statistics = np.empty((draws, len(STATISTICS)))
-        advance(
-            self.problem, self.position, self._work, self._dynamics,
-            self.leaps, tuning, self.rng, positions, statistics,
+    def run(self, draws: int, *, tuning: bool) -> FloatArray:
+        """Return the next positions, one a row, each followed by its chance of acceptance."""
+        problem, found = self.problem, np.empty((draws, self.position.size + 1))
+        position = rescaled(problem, self.position, 1)
+        self._step = advance(
+            problem.priors, self._terms, problem.form, position, self._work, self._dynamics,
+            self._step, self.leaps, tuning, self.rng, found,
         )  # fmt: skip
-        return positions, statistics
+        self.position = rescaled(problem, position, -1)
+        return rescaled(problem, found, -1)
 
     def widen(self, components: int) -> None:
         """Break the last stick further, with new sticks and atoms from the prior."""
-        wider = state.draw_prior(self.problem, components, 1, self.rng)[0]
-        variables = state.split_variables(self.problem, wider)
-        for name, values in state.split_variables(self.problem, self.position).items():
+        wider = draw_prior(self.problem, components, 1, self.rng)[0]
+        variables = split_variables(self.problem, wider)
+        for name, values in split_variables(self.problem, self.position).items():
             variables[name][: values.size] = values
         self._place(wider)
+
+
+def rescaled(problem: Problem, positions: FloatArray, direction: int) -> FloatArray:
+    """Return positions with their effects in the kernel's units, or with -1 back in the model's."""
+    positions, first = positions.copy(), problem.layout.first_effect
+    ratio = 1 + problem.priors.information * spreads(problem, positions) ** 2
+    positions[..., first : first + ratio.shape[-1]] *= ratio ** (direction / 2)
+    return positions
+
+
+def new_workspace(problem: Problem, components: int) -> Workspace:
+    """Allocate one chain's arrays."""
+    form, layout = problem.form, problem.layout
+    empty = len(problem.cells) - form.seen
+    tabulated = form.poisson and not problem.floors.any() and empty > 2 * _NODES
+    return Workspace(
+        problem.table(components),
+        blank_table(_NODES * tabulated, components),
+        np.zeros((at.ATOM_FIELDS, components)),
+        np.zeros(layout.first_effect + layout.term_of.size),
+        blank_members(problem.cells.counts, components),
+    )
 
 
 def default_leaps(problem: Problem) -> int:
@@ -61,29 +98,63 @@ def default_leaps(problem: Problem) -> int:
     The step shrinks as the root of the number of observed strata, and the distance to cover grows
     with the share of the population whose own data say little about its p.
     """
-    vague_share = problem.share @ (1 + problem.trials) ** -2.0
-    observed = problem.counts[problem.trials > 0].sum()
-    # With sizes the target leans on each stratum's own data, and shorter moves measure faster.
-    length = 0.6 if problem.sized else 1.2
-    return int(np.clip(1 + length * np.sqrt(observed * vague_share), 1, 400))
+    cells, aim = problem.cells, problem.sample.aim
+    vague_share = np.bincount(problem.row_of_unit, aim.shares) @ (1 + cells["trials"]) ** -2.0
+    observed = cells.counts[: problem.form.seen].sum()
+    # With terms the target leans less on G, and shorter moves measure faster.
+    length = 0.6 if problem.layout.terms else 1.2
+    least = 4 if problem.design.covariates else 1
+    return int(np.clip(1 + length * np.sqrt(observed * vague_share), least, 400))
 
 
 def starting_position(problem: Problem, components: int, rng: np.random.Generator) -> FloatArray:
-    """Draw from the prior, but put the atoms near randomly chosen cells."""
-    position = state.draw_prior(problem, components, 1, rng)[0]
-    variables = state.split_variables(problem, position)
-    for name in {"rate_size_z", "p_size_z"} & variables.keys():
-        variables[name] *= 0.1
-    cells = rng.choice(problem.counts.size, components, p=problem.counts / problem.counts.sum())
-    trials, exposure = problem.trials[cells], problem.exposure[cells]
-    rate = (trials + 0.5) / (exposure + (not problem.poisson))
-    rate_link = np.log(rate) if problem.poisson else logit(rate)
-    p_link = logit((problem.successes[cells] + 0.5) / (trials + 1))
-    noise = rng.standard_normal((2, components)) / np.sqrt(trials + 4)
-    variables["hyper_z"] *= 0.5
-    hyper = problem.hyper_mean + problem.hyper_sd * variables["hyper_z"]
-    z = (rate_link + noise[0] - hyper[state.RATE_CENTRE]) / np.exp(hyper[state.RATE_SPREAD])
-    p_excess = p_link + noise[1] - hyper[state.P_CENTRE] - hyper[state.SLOPE] * z
-    variables["rate_z"][:] = z
-    variables["p_z"][:] = p_excess / np.exp(hyper[state.P_SPREAD])
+    """Start the effects at the regression's mode, and the atoms near randomly chosen cells."""
+    position = draw_prior(problem, components, 1, rng)[0]
+    position[: problem.layout.first_effect] *= 0.5
+    variables, cells = split_variables(problem, position), problem.cells
+    rows = rng.choice(len(cells), components, p=cells.counts / cells.counts.sum())
+    shifts = _start_effects(problem, position, rows)
+    events, chances = (
+        problem.columns[field : field + 2, rows] for field in (at.EVENTS, at.CHANCES)
+    )
+    poisson = problem.form.poisson
+    rate = (events[RATE] + 0.5) / (chances[RATE] + (not poisson))
+    links = np.array(
+        [np.log(rate) if poisson else logit(rate), logit((events[P] + 0.5) / (chances[P] + 1))]
+    )
+    links += rng.standard_normal(links.shape) / np.sqrt(chances[P] + 4) - shifts
+    hyper = normal_forms(problem, position)
+    z = (links[RATE] - hyper[at.RATE_CENTRE]) / np.exp(hyper[at.RATE_SPREAD])
+    p_excess = links[P] - hyper[at.P_CENTRE] - hyper[at.SLOPE] * z
+    variables["rate_z"][:], variables["p_z"][:] = z, p_excess / np.exp(hyper[at.P_SPREAD])
     return position
+
+
+def _start_effects(problem: Problem, position: FloatArray, rows: np.ndarray) -> FloatArray:
+    """Set the regression's part of a position, and return the shifts of some rows.
+
+    Started at 0, effects that large counts pin down would be taken up by G's atoms for good.
+    """
+    layout, regression = problem.layout, fit_regression(problem.sample)
+    if not layout.terms or regression is None:
+        return np.zeros((2, rows.size))
+    design, fitted = problem.sample.design, {}
+    for link, terms, fit in (
+        (RATE, design.response, regression.response),
+        (P, design.outcome, regression.outcome),
+    ):
+        parts = np.split(fit.coefficients, np.cumsum([term.width for term in terms]))
+        fitted |= {
+            (link, t.label): pair for t, *pair in zip(terms, parts, fit.spreads, strict=False)
+        }
+    effects, modes = zip(*(fitted[link, term.label] for link, term in layout.terms), strict=True)
+    variables, (mean, sd) = split_variables(problem, position), problem.priors.normal
+    scores = (np.log(modes) - mean[at.SPREADS :]) / sd[at.SPREADS :].clip(1e-9)
+    variables["spread_z"][:] = scores.clip(-3, 3) + variables["spread_z"] / 2
+    coupling = regression.outcome.coefficients[-2] * (sd[at.COUPLING] > 0)
+    variables["coupling_z"][:] = coupling / max(sd[at.COUPLING], 1e-9)
+    spread = spreads(problem, position)
+    noise = variables["effect_z"] / np.sqrt(problem.priors.information + spread**-2)
+    effect = np.concatenate(effects) + noise
+    variables["effect_z"][:] = (effect / spread).clip(-10, 10)
+    return np.concatenate(layout.shifts(variables["effect_z"][None] * spread, coupling, rows))

@@ -4,10 +4,13 @@ These are the rank-normalised split diagnostics that ArviZ computes, and the tes
 ArviZ's values. They are repeated here because importing ArviZ takes longer than a typical fit.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.special import ndtri
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.bayes.settings import MAX_R_HAT, MIN_DOMAIN_ESS, MIN_TAIL_ESS
 
 
 def diagnose(draws: FloatArray) -> dict[str, float]:
@@ -22,6 +25,34 @@ def diagnose(draws: FloatArray) -> dict[str, float]:
         "ess_tail": min(_ess(1.0 * (halves <= end)) for end in np.quantile(draws, [0.025, 0.975])),
         "mcse": float(draws.std(ddof=1) / np.sqrt(_ess(halves))),
     }
+
+
+def diagnose_domains(draws: FloatArray) -> dict[str, float]:
+    """Return the worst of each diagnostic over the last axis, if there are several domains."""
+    if draws.shape[-1] == 1:
+        return {}
+    found = [diagnose(domain) for domain in np.moveaxis(draws, -1, 0)]
+    return {
+        f"domain_{name}": worst(each[name] for each in found)
+        for name, worst in (("r_hat", max), ("ess_bulk", min), ("ess_tail", min))
+    }
+
+
+def shortfalls(found: Mapping[str, float], target_ess: float) -> dict[str, float]:
+    """Return, by a phrase for it, how many times as many draws each diagnostic needs to pass."""
+    needs = {}
+    for prefix, where, bulk in (
+        ("", "", target_ess),
+        ("domain_", " in the worst domain", min(target_ess, MIN_DOMAIN_ESS)),
+    ):
+        if f"{prefix}r_hat" in found:
+            r_hat, ess, tail = (found[prefix + name] for name in ("r_hat", "ess_bulk", "ess_tail"))
+            needs[f"R-hat is {r_hat:.3f}{where}"] = (r_hat - 1) / (MAX_R_HAT - 1)
+            needs[f"only {ess:.0f} effective draws{where}"] = bulk / ess
+            needs[f"only {tail:.0f} effective tail draws{where}"] = (
+                min(bulk / 2, MIN_TAIL_ESS) / tail
+            )
+    return needs
 
 
 def _normal_scores(draws: FloatArray) -> FloatArray:

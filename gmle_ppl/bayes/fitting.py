@@ -1,20 +1,31 @@
 """Fit the Dirichlet-process posterior."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from gmle_ppl._types import Seed
-from gmle_ppl.bayes.adaptive import sample_adaptively
 from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.bayes.prior import DPPrior
-from gmle_ppl.bayes.problem import BayesSample, build_problem
+from gmle_ppl.bayes.problem import Problem, check_sample
 from gmle_ppl.bayes.settings import MIN_BULK_ESS, Settings
-from gmle_ppl.bayes.trace import build_trace
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.specification import Covariates
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 def fit_dp(
-    sample: BayesSample,
+    sample: Sample,
     *,
     prior: DPPrior | None = None,
+    covariates: Covariates = None,
+    target: str | None = None,
+    min_rate: float | None = None,
+    min_relative_rate: float | None = None,
+    model: "pm.Model | None" = None,
     sampler: str = "auto",
     rng: Seed = None,
     progress: bool = False,
@@ -33,6 +44,10 @@ def fit_dp(
         `Strata` or `Attempts`.
     prior
         The concentration and base measure. The default is ``DPPrior()``.
+    covariates, target, min_rate, min_relative_rate
+        As for `compare`. None leaves the sample's own choice.
+    model
+        A model from `dp_model`. If anything was added to it or replaced, NUTS samples it.
     sampler
         "auto" alternates Gibbs sweeps with Hamiltonian moves, in compiled code. "nuts" gives the
         same PyMC model to NUTS, as a slower, independent check.
@@ -44,10 +59,10 @@ def fit_dp(
         `draws` and `tune` count for each chain. Without `draws`, "auto" samples until mean p has
         converged or its budget is spent, and "nuts" takes 1,000.
     components
-        Where to truncate the sticks. By default it grows from 32, as far as 256, while the last
+        Where to truncate the sticks. By default it grows from 24, as far as 256, while the last
         stick holds 1% of the weight.
     target_ess
-        The effective number of draws of mean p at which "auto" stops.
+        The effective number of draws of mean p at which "auto" stops, and which `converged` asks.
     cores
         The most chains to run at once. The default uses every core.
 
@@ -64,23 +79,33 @@ def fit_dp(
     """
     if sampler not in ("auto", "nuts"):
         raise ValueError(f"sampler must be 'auto' or 'nuts'; got {sampler!r}")
-    prior = DPPrior() if prior is None else prior
-    problem = build_problem(sample, prior)
     settings = Settings(chains, draws, tune, components, target_ess, cores, progress)
     generator = np.random.default_rng(rng)
+    sample = check_sample(sample).specify(
+        covariates=covariates, target=target, min_rate=min_rate, min_relative_rate=min_relative_rate
+    )
+    if model is None:
+        problem = Problem(sample, DPPrior() if prior is None else prior)
+    else:
+        from gmle_ppl.bayes.model import is_as_built, problem_of
+        from gmle_ppl.bayes.nuts import sample_changed
+
+        problem, built = problem_of(model, sample, prior), len(model.coords["component"])
+        if components not in (None, built):
+            raise ValueError(f"the model has {built} components; give components= to dp_model")
+        settings = replace(settings, components=built)
+        if not is_as_built(model):
+            posterior = Posterior(
+                problem.sample, sample_changed(problem, model, settings, generator)
+            )
+            posterior.model = model
+            return posterior
     if sampler == "nuts":
         from gmle_ppl.bayes.nuts import sample_nuts
 
-        return Posterior(sample, sample_nuts(problem, prior, settings, generator))
-    kept = sample_adaptively(problem, settings, generator)
-    mean_p, log_last_stick_weight, acceptance_rate = np.moveaxis(kept.statistics, -1, 0)
-    trace = build_trace(
-        problem,
-        prior,
-        "gibbs-hmc",
-        positions=kept.positions,
-        mean_p=mean_p,
-        last_stick_weight=np.exp(log_last_stick_weight),
-        sample_stats={"acceptance_rate": acceptance_rate},
+        return Posterior.of_record(problem, sample_nuts(problem, settings, generator), "nuts")
+    from gmle_ppl.bayes.adaptive import sample_adaptively
+
+    return Posterior.of_record(
+        problem, sample_adaptively(problem, settings, generator), "gibbs-hmc"
     )
-    return Posterior(sample, trace)

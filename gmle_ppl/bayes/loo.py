@@ -2,25 +2,21 @@
 
 from dataclasses import dataclass
 
+import arviz_stats
 import numpy as np
 import xarray as xr
+from arviz_stats.utils import ELPDDataLOO
+from scipy.special import logsumexp
 
-from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.mixing import states, thin
-from gmle_ppl.bayes.problem import BayesSample, Problem, log_constants
-from gmle_ppl.bayes.trace import DRAW
-
-_MAX_DRAWS = 4000
+from gmle_ppl._types import FloatArray, IntArray
 
 
-@dataclass(frozen=True, eq=False)
-class LeaveOneOut:
-    """The expected log predictive density of a left-out stratum, summed over strata.
+@dataclass(kw_only=True, repr=False)
+class LeaveOneOut(ELPDDataLOO):
+    """ArviZ's result for the strata, whose `elpd` and `se` count every one of them.
 
     Attributes
     ----------
-    elpd, se
-        The sum and its standard error, in which each cell counts as often as it occurs.
     effective_parameters
         How much better the fit predicts the strata that it saw.
     unreliable
@@ -29,56 +25,33 @@ class LeaveOneOut:
         "elpd", "pareto_k" and "count" for one stratum of each cell.
     """
 
-    elpd: float
-    se: float
     effective_parameters: float
     unreliable: int
     cells: xr.Dataset
 
-    def __repr__(self) -> str:
-        return (
-            f"<LeaveOneOut: elpd {self.elpd:.1f} (se {self.se:.1f}), "
-            f"{self.effective_parameters:.1f} effective parameters, "
-            f"{self.unreliable:,} strata with a high Pareto k>"
-        )
 
-
-def cell_log_likelihood(
-    sample: BayesSample, problem: Problem, positions: FloatArray
-) -> xr.DataArray:
-    """Return the log-likelihood of one stratum in each cell, by chain, draw and cell."""
-    positions = thin(positions, _MAX_DRAWS)
-    values = np.array(
-        [w.membership.peak + np.log(w.membership.total) for _, w in states(problem, positions)]
-    )
-    values += log_constants(sample, problem)
-    if problem.truncated:
-        values = values[:, :-1] - np.log(-np.expm1(values[:, -1:]))
-    values = values.reshape(*positions.shape[:2], -1)
-    dims = (*DRAW, "cell")
-    coords = dict(zip(dims, map(np.arange, values.shape), strict=True))
-    return xr.DataArray(values, coords, dims, name="cells")
-
-
-def leave_one_out(log_likelihood: xr.DataArray, counts: FloatArray) -> LeaveOneOut:
-    """Run ArviZ's PSIS-LOO on the distinct cells, then weight its results by their counts."""
-    import arviz_stats
-
-    # The likelihood's own mixing sets the relative efficiency; the components' would mislead.
-    peak = log_likelihood.max(DRAW)
-    likelihood = log_likelihood.copy(data=np.exp(log_likelihood - peak))
-    tree = xr.DataTree.from_dict(
-        {"posterior": likelihood.to_dataset(), "log_likelihood": log_likelihood.to_dataset()}
-    )
-    result = arviz_stats.loo(tree, pointwise=True)
-    elpd, pareto_k = result.elpd_i.values, result.pareto_k.values
-    total, units = float(counts @ elpd), counts.sum()
-    fitted = np.log(likelihood.mean(DRAW).values) + peak.values
+def leave_one_out(posterior: xr.Dataset, log_likelihood: FloatArray, cell: IntArray) -> LeaveOneOut:
+    """Run PSIS on a log-likelihood by chain, draw and cell. `cell` has each stratum's."""
+    values = xr.Dataset({"cells": (("chain", "draw", "cell"), log_likelihood)}, posterior.coords)
+    tree = xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": values})
+    found = arviz_stats.loo(tree, pointwise=True)
+    elpd, pareto_k, counts = found.elpd_i.values, found.pareto_k.values, np.bincount(cell)
+    fitted = logsumexp(log_likelihood, axis=(0, 1), b=1 / found.n_samples)
+    parameters = float(counts @ (fitted - elpd))
     columns = {"elpd": elpd, "pareto_k": pareto_k, "count": counts}
+    strata = {"stratum": np.arange(cell.size)}
     return LeaveOneOut(
-        elpd=total,
-        se=float(np.sqrt(units * (counts @ (elpd - total / units) ** 2) / max(units - 1, 1))),
-        effective_parameters=float(counts @ fitted - total),
-        unreliable=int(counts[pareto_k > result.good_k].sum()),
+        elpd=float(counts @ elpd),
+        se=float(np.sqrt(cell.size * elpd[cell].var())),
+        p=parameters,
+        n_samples=found.n_samples,
+        n_data_points=cell.size,
+        scale=found.scale,
+        warning=found.warning,
+        good_k=found.good_k,
+        elpd_i=xr.DataArray(elpd[cell], strata),
+        pareto_k=xr.DataArray(pareto_k[cell], strata),
+        effective_parameters=parameters,
+        unreliable=int(counts[pareto_k > found.good_k].sum()),
         cells=xr.Dataset({name: ("cell", values) for name, values in columns.items()}),
     )

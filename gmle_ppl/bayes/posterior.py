@@ -8,165 +8,232 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gmle_ppl._types import Eta, FloatArray, Seed
-from gmle_ppl.bayes import settings
-from gmle_ppl.bayes.convergence import diagnose
-from gmle_ppl.bayes.kernel.state import draw_prior
-from gmle_ppl.bayes.loo import LeaveOneOut, cell_log_likelihood, leave_one_out
-from gmle_ppl.bayes.mixing import cell_means, pooled_atoms, prior_mean_p, thin
-from gmle_ppl.bayes.predictive import (
-    compare_frequencies,
-    likeliest_outcomes,
-    observed_frequencies,
-    replicate_frequencies,
-)
+from gmle_ppl._types import FloatArray, IntArray, Seed
+from gmle_ppl.bayes.drawn import DrawnFit, tails
+from gmle_ppl.bayes.kernel.layout import RATE
+from gmle_ppl.bayes.lots import Lots, Members
+from gmle_ppl.bayes.predictive import Replicator, compare_frequencies
 from gmle_ppl.bayes.prior import DPPrior
-from gmle_ppl.bayes.problem import BayesSample, build_problem
+from gmle_ppl.bayes.problem import Problem, data_totals
+from gmle_ppl.bayes.record import Record
 from gmle_ppl.bayes.sensitivity import compare_fits, neighbouring_priors
-from gmle_ppl.bayes.trace import DRAW, describes, read_positions
-from gmle_ppl.interval import Interval, check_level
+from gmle_ppl.bayes.settings import MIN_BULK_ESS, Settings, check_count
+from gmle_ppl.bayes.targets import Plan, Targets, streams
+from gmle_ppl.bayes.trace import by_draw, read_mixtures
+from gmle_ppl.bayes.variables import Mixtures, draw_prior, log_priors, mixtures_at
+from gmle_ppl.fit import Check
+from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
     import pymc as pm
 
+_MAX_ATOMS = 1_000_000
+_MOST_REPLICATED = 50_000  # units
+_QUICK_UNITS, _QUICK_DRAWS = 6_000, 60
 
-class Posterior:
+
+class Posterior(DrawnFit):
     """Draws from the Dirichlet-process posterior, and what follows from them.
 
     Parameters
     ----------
     sample
-        The data that were fitted.
+        The data that were fitted, under the same specification.
     trace
         The DataTree that `fit_dp` made for them, perhaps read back from a file. Its "posterior"
         group holds "mean_p" and the learned hyperparameters.
     """
 
-    def __init__(self, sample: BayesSample, trace: xr.DataTree) -> None:
-        if not {"posterior", "sample_stats", "unconstrained_posterior"} <= set(trace.children):
+    kind = "posterior"
+
+    def __init__(self, sample: Sample, trace: xr.DataTree) -> None:
+        groups = set(trace.children)
+        if not (
+            {"posterior", "sample_stats"} <= groups
+            and groups & {"unconstrained_posterior", "mixture"}
+        ):
             raise ValueError(f"trace must come from fit_dp; its groups are {list(trace.children)}")
-        self.sample = sample
-        self.trace = trace
-        self.prior = DPPrior.from_json(trace["posterior"].attrs["prior"])
-        self._problem = build_problem(sample, self.prior)
-        if not describes(trace, self._problem):
+        super().__init__(sample, trace)
+        self._attrs = trace["posterior"].attrs
+        self.prior = DPPrior.from_json(self._attrs["prior"])
+        totals = data_totals(sample)
+        if not np.allclose(self._attrs.get("sample_totals", totals), totals, rtol=1e-12):
             raise ValueError("the trace was fitted to another sample")
 
-    @property
-    def draws(self) -> FloatArray:
-        """Mean p, chains by draws."""
-        return self.trace["posterior"].dataset["mean_p"].values
+    @classmethod
+    def of_record(cls, problem: Problem, record: Record, sampler: str) -> "Posterior":
+        """Return the result of a run, which keeps what was computed to judge it."""
+        posterior = cls(problem.sample, record.trace(sampler))
+        posterior._problem = problem
+        posterior._targets.remember(record.plan, record.reading)
+        return posterior
 
-    @property
-    def estimate(self) -> float:
-        """The posterior mean of mean p."""
-        return float(self.draws.mean())
+    @cached_property
+    def _problem(self) -> Problem:
+        return Problem(self.sample, self.prior, centred=bool(self._attrs.get("centred", True)))
 
-    def credible_interval(self, confidence_level: float = 0.95) -> Interval:
-        """Return the equal-tailed interval for mean p."""
-        check_level(confidence_level)
-        tail = (1 - confidence_level) / 2
-        low, high = np.quantile(self.draws, [tail, 1 - tail])
-        return Interval(float(low), float(high), confidence_level)
+    @cached_property
+    def _mixtures(self) -> Mixtures:
+        mixtures = read_mixtures(self._problem, self.trace)
+        if mixtures.effect.shape[-1] != self._problem.layout.term_of.size:
+            raise ValueError("the trace was fitted with other covariates")
+        return mixtures
+
+    @cached_property
+    def _targets(self) -> Targets:
+        informed = self._mean_p if self._attrs.get("informed") else None
+        return Targets(self._problem, self._mixtures, int(self._attrs.get("seed", 0)), informed)
+
+    def _is_own(self, target: Target, odds_ratio: float) -> bool:
+        aim = self.sample.aim
+        plain = target.eta is None and target.domains is None and odds_ratio == 1
+        return plain and target.at_hand == aim.at_hand and np.array_equal(target.shares, aim.shares)
+
+    def _is_each_unit(self, target: Target) -> bool:
+        domains = target.domains
+        return target.at_hand and domains is not None and domains.max() + 1 == domains.size
+
+    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray:
+        if self._is_own(target, odds_ratio):
+            return self._mean_p[..., None]
+        return self._targets.draws(target, odds_ratio)
+
+    def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
+        if (
+            target.at_hand
+            and target.eta is None
+            and odds_ratio == 1
+            and not self._is_own(target, 1)
+        ):
+            # One set of means for every target makes domains add up, whatever their noise.
+            return target.average(self._targets.unit_means())
+        if self._is_each_unit(target):
+            return target.total(self._targets.each_unit(target.eta, odds_ratio, [])[0])
+        return super().estimates(target, odds_ratio)
+
+    def ends(
+        self, target: Target, odds_ratio: float, confidence_level: float
+    ) -> tuple[FloatArray, FloatArray]:
+        if not self._is_each_unit(target):
+            return super().ends(target, odds_ratio, confidence_level)
+        low, high = self._targets.each_unit(target.eta, odds_ratio, tails(confidence_level))[1]
+        return target.total(low), target.total(high)
 
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
-        """R-hat, ESS and MCSE of mean p, and facts about the run. Only NUTS can diverge."""
-        stats = self.trace["sample_stats"].dataset
+        """R-hat, ESS and MCSE of mean p, and facts about the run. Only NUTS can diverge.
+
+        With domains it also has the worst domain's, as "domain_r_hat" and so on.
+        """
+        atoms = self.trace["mixture" if self._changed else "unconstrained_posterior"]
         return {
-            **diagnose(self.draws),
-            "divergences": int(stats["diverging"].values.sum()) if "diverging" in stats else 0,
-            "last_stick_weight": float(stats["last_stick_weight"].values.mean()),
-            "sampler": str(self.trace["posterior"].attrs["sampler"]),
-            "chains": self.draws.shape[0],
-            "draws": self.draws.shape[1],
-            "components": self.trace["unconstrained_posterior"].sizes["component"],
-        }
-
-    @property
-    def problems(self) -> tuple[str, ...]:
-        """A short phrase for each diagnostic that failed."""
-        found = self.diagnostics
-        verdicts = {
-            "R-hat is {r_hat:.3f}": found["r_hat"] < settings.MAX_R_HAT,
-            "only {ess_bulk:.0f} effective draws": found["ess_bulk"] > settings.MIN_BULK_ESS,
-            "only {ess_tail:.0f} effective tail draws": found["ess_tail"] > settings.MIN_TAIL_ESS,
-            "divergences: {divergences}": found["divergences"] == 0,
-            "the last stick holds {last_stick_weight:.1%}": (
-                found["last_stick_weight"] < settings.MAX_LAST_STICK_WEIGHT
+            **super().diagnostics,
+            "last_stick_weight": float(
+                self.trace["sample_stats"]["last_stick_weight"].values.mean()
             ),
+            "components": atoms.sizes["component"],
         }
-        return tuple(phrase.format(**found) for phrase, passed in verdicts.items() if not passed)
 
     @property
-    def converged(self) -> bool:
-        """Whether every diagnostic passed."""
-        return not self.problems
+    def _changed(self) -> bool:
+        return "mixture" in self.trace.children
+
+    def _refuse_changed(self, what: str) -> None:
+        if self._changed:
+            raise ValueError(f"{what} is for the built-in model, and this fit is of a changed one")
 
     @cached_property
     def model(self) -> "pm.Model":
         """The PyMC model, at the truncation that was sampled. First use imports PyMC."""
         from gmle_ppl.bayes.model import build_model
 
+        self._refuse_changed("rebuilding the model")
         return build_model(self._problem, self.diagnostics["components"])
-
-    @property
-    def _positions(self) -> FloatArray:
-        return read_positions(self._problem, self.trace["unconstrained_posterior"])
 
     @cached_property
     def mixing(self) -> xr.DataArray:
         """The posterior mean of G: weights over "atom", with coordinates "p" and "rate".
 
-        It pools the atoms of the draws, thinned if there are over a million. With sizes, the
-        weights are shares of the population.
+        It pools the atoms of the draws, thinned if there are over a million. With terms, it is the
+        distribution over the strata at hand, shifts included, weighted as the target is.
         """
-        return pooled_atoms(self._problem, self._positions)
+        problem = self._problem
+        plan = Plan(problem, self.sample.aim.replace(at_hand=bool(problem.layout.terms)))
+        lots, components = plan.lots, self.diagnostics["components"]
+        each = (
+            np.minimum(lots.counts, components).sum()
+            if lots.at_hand
+            else lots.rows.size * components
+        )
+        mixtures = self._mixtures.thin(_MAX_ATOMS // each)
 
-    def expect(self, eta: Eta) -> float:
-        """Return the posterior mean of E_G eta, where `eta` takes a mapping with "p" and "rate"."""
-        atoms = {name: self.mixing[name].values for name in ("rate", "p")}
-        values = np.asarray(eta(atoms), dtype=float)
-        if values.shape not in ((), self.mixing.shape):
-            raise ValueError(f"eta must give one value an atom; got shape {values.shape}")
-        return float(np.sum(self.mixing.values * values))
+        def read(members: Members, *_: Any) -> FloatArray:
+            weight = members.units * (plan.share / lots.counts)[members.lot]
+            return np.array([weight, members.rate, members.p])
 
-    def posterior_means(self) -> FloatArray:
-        """Return the posterior mean of each stratum's p, in input order, empty ones included."""
-        return cell_means(self._problem, self._positions)[self.sample.cell_index]
+        parts = lots.scan(mixtures, streams(0, mixtures.shape[0]), read)
+        weight, rate, p = np.hstack([part for chain in parts for part in chain])
+        coords = {"rate": ("atom", rate), "p": ("atom", p)}
+        return xr.DataArray(weight / weight.sum(), coords, "atom", name="weight")
+
+    def effects(self) -> pd.DataFrame | None:
+        layout, effect = self._problem.layout, self._mixtures.pooled().effect
+        if not layout.terms:
+            return None
+        columns: dict[str, dict[tuple[str, Any], float]] = {}
+        for (link, term), block in zip(layout.terms, layout.blocks, strict=True):
+            name, shifts = "response" if link == RATE else "p", term.shifts(effect[:, block])
+            rows = [(term.label, level) for level in term.levels]
+            columns.setdefault(name, {}).update(zip(rows, shifts.mean(axis=0), strict=True))
+            columns.setdefault(f"{name}_sd", {}).update(zip(rows, shifts.std(axis=0), strict=True))
+        rows = list({**columns.get("p", {}), **columns.get("response", {})})
+        values = {
+            name: [columns.get(name, {}).get(row, np.nan) for row in rows]
+            for name in ("response", "response_sd", "p", "p_sd")
+        }
+        return pd.DataFrame(values, pd.MultiIndex.from_tuples(rows, names=["term", "level"]))
+
+    def checks(self, seed: int) -> list[Check]:
+        replicator = Replicator(self._problem, _QUICK_UNITS, np.random.default_rng(seed))
+        return [*super().checks(seed), replicator.check(self._mixtures.thin(_QUICK_DRAWS))]
 
     def prior_draws(self, draws: int = 1000, *, rng: Seed = None) -> FloatArray:
         """Return draws of mean p under the prior. A posterior much like them has learned little."""
-        return prior_mean_p(self._problem, self._draw_prior(draws, rng))
+        generator = np.random.default_rng(rng)
+        return self._prior_mean_p(self._draw_prior(draws, generator), generator)[0]
 
-    def _draw_prior(self, draws: int, rng: Seed) -> FloatArray:
-        settings.check_count("draws", draws)
-        components = self.diagnostics["components"]
-        return draw_prior(self._problem, components, draws, np.random.default_rng(rng))[None]
+    def _draw_prior(self, draws: int, rng: np.random.Generator) -> Mixtures:
+        check_count("draws", draws)
+        self._refuse_changed("drawing from the prior")
+        positions = draw_prior(self._problem, self.diagnostics["components"], draws, rng)
+        return mixtures_at(self._problem, positions[None])
+
+    def _prior_mean_p(self, mixtures: Mixtures, rng: np.random.Generator) -> FloatArray:
+        plan = Plan(self._problem.without_data(), self.sample.aim)
+        parts = plan.lots.scan(mixtures, [rng], lambda members, *_: plan.reduce(members).draws)
+        return np.concatenate(parts[0]).T
 
     def predictive(self, draws: int = 1000, *, rng: Seed = None) -> xr.DataTree:
         """Return the trace with prior and predictive groups added, for ArviZ's plots.
 
         "observed_data", "prior_predictive" and "posterior_predictive" hold the "frequency" of up to
-        20 likely outcomes and of the rest. "prior" holds "mean_p".
+        20 likely outcomes and of the rest, in at most 50,000 random strata. "prior" holds "mean_p".
+        The prior's groups are left out for a changed model.
         """
-        generator = np.random.default_rng(rng)
-        from_prior = self._draw_prior(draws, generator)
-        sources = {
-            "prior_predictive": from_prior,
-            "posterior_predictive": thin(self._positions, draws),
-        }
-        outcomes = likeliest_outcomes(self.sample, self._problem, self._positions)
-        tree = self.trace.copy()
-        for name, positions in sources.items():
-            tree[name] = replicate_frequencies(
-                self.sample, self._problem, positions, outcomes, generator
-            )
-        tree["observed_data"] = observed_frequencies(self.sample, outcomes)
-        tree["prior"] = xr.Dataset(
-            {"mean_p": (DRAW, prior_mean_p(self._problem, from_prior)[None])},
-            {"chain": [0], "draw": np.arange(draws)},
-        )
+        check_count("draws", draws)
+        generator, tree = np.random.default_rng(rng), self.trace.copy()
+        replicator = Replicator(self._problem, _MOST_REPLICATED, generator)
+        outcomes = replicator.likeliest(self._mixtures)
+        tree["observed_data"] = replicator.observed(outcomes).to_dataset()
+        sources = {"posterior": self._mixtures.thin(draws)}
+        if not self._changed:
+            sources["prior"] = self._draw_prior(draws, generator)
+            prior = by_draw({"mean_p": self._prior_mean_p(sources["prior"], generator)})
+            tree["prior"] = prior.assign_coords(chain=[0], draw=np.arange(draws))
+        for name, mixtures in sources.items():
+            tree[f"{name}_predictive"] = replicator.replicated(mixtures, outcomes).to_dataset()
         return tree
 
     def predictive_check(self, *, prior: bool = False, rng: Seed = None) -> pd.DataFrame:
@@ -177,19 +244,27 @@ class Posterior:
         DataFrame
             A row an outcome: observed, expected, the 95% range low to high, and p_value.
         """
-        tree = self.predictive(rng=rng)
-        replicated = tree["prior_predictive" if prior else "posterior_predictive"]
-        return compare_frequencies(
-            tree["observed_data"].dataset["frequency"], replicated.dataset["frequency"]
-        )
+        generator = np.random.default_rng(rng)
+        replicator = Replicator(self._problem, _MOST_REPLICATED, generator)
+        outcomes = replicator.likeliest(self._mixtures)
+        mixtures = self._draw_prior(1000, generator) if prior else self._mixtures.thin(1000)
+        replicated = replicator.replicated(mixtures, outcomes)
+        return compare_frequencies(replicator.observed(outcomes), replicated)
 
-    def log_likelihood(self) -> xr.DataArray:
-        """Return one stratum's log-likelihood in each cell, for at most about 4,000 draws."""
-        return cell_log_likelihood(self.sample, self._problem, self._positions)
+    def _distinct_log_likelihood(self) -> tuple[FloatArray, IntArray]:
+        problem, mixtures = self._problem, self._mixtures
+        rows = np.arange(problem.columns.shape[1])
+        refuse_above(self._mean_p.size * rows.size, MAX_MATRIX_ENTRIES, "log-likelihoods")
+        values = Lots(problem, rows, np.ones(rows.size)).log_likelihood(mixtures.pooled())
+        if problem.truncated:
+            values = values[:, :-1] - np.log(-np.expm1(values[:, -1:]))
+        return (values + problem.log_constants()).reshape(*mixtures.shape, -1), problem.row_of_unit
 
-    def loo(self) -> LeaveOneOut:
-        """Return PSIS leave-one-stratum-out cross-validation. First use imports ArviZ."""
-        return leave_one_out(self.log_likelihood(), self.sample.cells.counts)
+    def _log_prior(self) -> xr.Dataset:
+        if self._changed:
+            return self.trace["log_prior"].to_dataset()
+        free = self.trace["unconstrained_posterior"].to_dataset()
+        return free.copy(data=log_priors(free.data_vars))
 
     def sensitivity(
         self, priors: Mapping[str, DPPrior] | None = None, *, rng: Seed = None
@@ -202,21 +277,13 @@ class Posterior:
             A row a prior: estimate, the 95% interval low to high, converged, and the shift from
             this fit in its posterior standard deviations.
         """
-        from gmle_ppl.bayes.fitting import fit_dp
+        from gmle_ppl.bayes.adaptive import sample_adaptively
 
-        generator = np.random.default_rng(rng)
-        priors = neighbouring_priors(self.prior) if priors is None else priors
-        fits = {name: fit_dp(self.sample, prior=p, rng=generator) for name, p in priors.items()}
+        self._refuse_changed("refitting under other priors")
+        generator, fits = np.random.default_rng(rng), {}
+        settings = Settings(4, None, None, None, MIN_BULK_ESS, None, False)
+        for name, prior in (neighbouring_priors(self.prior) if priors is None else priors).items():
+            problem = Problem(self.sample, prior)
+            record = sample_adaptively(problem, settings, generator)
+            fits[name] = self.of_record(problem, record, "gibbs-hmc")
         return compare_fits(self, fits)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A cached PyMC model does not pickle, and everything cached follows from these two.
-        return Posterior, (self.sample, self.trace)
-
-    def __repr__(self) -> str:
-        interval, found = self.credible_interval(), self.diagnostics
-        verdict = "converged" if self.converged else f"not converged: {', '.join(self.problems)}"
-        return (
-            f"<Posterior: mean p {self.estimate:.3f}, 95% interval {interval.low:.3f} to "
-            f"{interval.high:.3f}; {found['chains']} chains of {found['draws']:,} draws; {verdict}>"
-        )

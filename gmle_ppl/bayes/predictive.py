@@ -1,138 +1,171 @@
-"""Simulate data from G, and compare their cell frequencies with the observed ones."""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Simulate data from G, and compare the frequencies of their outcomes with the observed ones."""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import expit, stdtr
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.bayes.mixing import states, thin
-from gmle_ppl.bayes.problem import BayesSample, Problem, log_constants
-from gmle_ppl.bayes.trace import DRAW
+from gmle_ppl.bayes.drawn import DRAW
+from gmle_ppl.bayes.problem import Problem
+from gmle_ppl.bayes.variables import Mixtures
+from gmle_ppl.fit import Check
 from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.cells import group_index
 
-_CANDIDATES = 100
 _LISTED = 20
-_DRAWS_TO_RANK = 40
+_DRAWS_TO_RANK = 12
+_LARGEST = 255  # a larger count is never listed
+_SURPRISING = 0.01
+_HIGHEST_MEAN = 1e15
 
 
-class Outcomes(NamedTuple):
-    """Outcomes and how often each was observed. Unlike a cell, one ignores size and kappa.
+class Replicator:
+    """New data for the same units, or for a random `most` of them.
 
-    `attempts` is 0 for strata.
+    An outcome ignores size and kappa. Its code is ``first * 256 + second``: for strata K and X, and
+    for attempts the calls and the outcome, or 2 if there is none.
     """
 
-    observed: IntArray
-    trials: IntArray
-    successes: IntArray
-    attempts: IntArray
+    def __init__(self, problem: Problem, most: int, rng: np.random.Generator) -> None:
+        self._problem, self._rng, sample = problem, rng, problem.sample
+        count = len(sample)
+        self._units = np.arange(count) if count <= most else rng.choice(count, most, replace=False)
+        self._rows, self._row = np.unique(problem.row_of_unit[self._units], return_inverse=True)
+        # Under survey weights the model describes effective counts of successes, not the raw ones.
+        self._weighted = getattr(sample, "survey", None) is not None
+        if isinstance(sample, Attempts):
+            first, second = sample.attempts, np.where(sample.trials, sample.successes, 2)
+        else:
+            first, second = sample.trials, sample.successes * (not self._weighted)
+        self._observed = _encode(first[self._units], second[self._units])
 
-    def select(self, rows: IntArray) -> "Outcomes":
-        """Return some of the outcomes."""
-        return Outcomes(*(column[rows] for column in self))
+    def likeliest(self, mixtures: Mixtures) -> IntArray:
+        """Return up to 20 outcomes that the fit expects at least twice.
 
-    @property
-    def labels(self) -> list[str]:
-        """A name for each outcome, then one for all the others."""
-        rows = zip(self.trials, self.successes, self.attempts, strict=True)
-        return [*(_label(*row) for row in rows), "other"]
+        Listing the most frequent instead would pick out lucky ones, and make a good fit look bad.
+        """
+        draws = mixtures.thin(_DRAWS_TO_RANK).pooled()
+        codes = np.concatenate([self._simulate(draws.select([i])) for i in range(draws.shape[0])])
+        codes, counts = np.unique(codes, return_counts=True)
+        counts[codes >= _encode(np.array(_LARGEST), np.array(0))] = 0
+        ranking = np.argsort(-counts, kind="stable")[:_LISTED]
+        return np.sort(codes[ranking[: max(np.count_nonzero(counts >= 2 * draws.shape[0]), 1)]])
 
+    def observed(self, outcomes: IntArray) -> xr.DataArray:
+        """Return the frequency of each outcome, and of all the others."""
+        coords = {"outcome": [*map(self._label, outcomes), "other"]}
+        return xr.DataArray(_frequencies(self._observed, outcomes)[0], coords, name="frequency")
 
-def _label(trials: int, successes: int, attempts: int) -> str:
-    if attempts == 0:
-        return f"{successes} of {trials}"
-    return f"{successes} at attempt {attempts}" if trials else "no response"
+    def replicated(self, mixtures: Mixtures, outcomes: IntArray) -> xr.DataArray:
+        """Return such frequencies by chain and draw, in new data."""
+        draws, length = mixtures.pooled(), max(100_000 // self._units.size, 1)
+        parts = [
+            _frequencies(self._simulate(draws.select(slice(start, start + length))), outcomes)
+            for start in range(0, draws.shape[0], length)
+        ]
+        coords = dict(zip(DRAW, map(np.arange, mixtures.shape), strict=True))
+        values = np.concatenate(parts).reshape(*mixtures.shape, -1)
+        return xr.DataArray(values, {**coords, **self.observed(outcomes).coords}, name="frequency")
 
+    def check(self, mixtures: Mixtures) -> Check:
+        """Judge the fit from a few replicates, whose square roots are nearly normal."""
+        outcomes = self.likeliest(mixtures)
+        observed, replicated = self.observed(outcomes), self.replicated(mixtures, outcomes)
+        seen, draws = observed.values, replicated.values.reshape(-1, observed.size)
+        table = compare_frequencies(observed, replicated).assign(p_value=_p_values(seen, draws))
+        inside = np.count_nonzero(table["observed"].between(table["low"], table["high"]))
+        sentence = (
+            f"{inside} of {len(table)} outcome frequencies lie within the central 95% of data "
+            "simulated from the posterior."
+        )
+        # Bonferroni's bound, since one outcome in twenty is expected to fall outside.
+        if misfit := bool(table["p_value"].min() * len(table) < _SURPRISING):
+            worst = table.loc[table["p_value"].idxmin()]
+            same_first = np.equal.outer(np.append(outcomes >> 8, -1), np.unique(outcomes >> 8))
+            in_response = _p_values(seen @ same_first, draws @ same_first).min() < _SURPRISING
+            sentence = (
+                f"The posterior expects the outcome '{worst.name}' {worst['expected']:,.0f} times, "
+                f"but it occurs {worst['observed']:,.0f} times. {self._cause(in_response)}"
+            )
+        return Check(
+            "Posterior prediction", "caution" if misfit else "pass", sentence, table, misfit
+        )
 
-def likeliest_outcomes(sample: BayesSample, problem: Problem, positions: FloatArray) -> Outcomes:
-    """Return up to 20 observed outcomes that the fit expects at least twice.
+    def _cause(self, in_response: bool) -> str:
+        if not in_response:
+            return "Answers may be repeated, or depend on one another within a stratum."
+        if isinstance(self._problem.sample, Attempts):
+            return "A person's chance of answering may change from call to call."
+        if self._problem.floors.any():
+            return "The floor on the rate may be too high."
+        if self._problem.form.poisson:
+            return "The numbers observed may have been fixed by design, or people listed twice."
+        return "People in a stratum may not respond independently, or may be listed twice."
 
-    Listing the most frequent instead would pick out lucky ones, and make a good fit look bad.
-    """
-    attempts = sample.attempts if isinstance(sample, Attempts) else np.zeros_like(sample.trials)
-    keys = [sample.trials, sample.successes, attempts]
-    _, first, counts = np.unique(group_index(keys), return_index=True, return_counts=True)
-    outcomes = Outcomes(counts, *(key[first].astype(np.int64) for key in keys))
-    outcomes = outcomes.select(np.sort(np.argsort(-counts, kind="stable")[:_CANDIDATES]))
-    draws = _chances(sample, problem, thin(positions, _DRAWS_TO_RANK), outcomes)
-    expected = np.mean([units @ chances[:, :-1] for units, chances in draws], axis=0)
-    ranking = np.argsort(-expected)[:_LISTED]
-    return outcomes.select(np.sort(ranking[: max(np.count_nonzero(expected >= 2), 1)]))
+    def _label(self, code: int) -> str:
+        first, second = divmod(int(code), _LARGEST + 1)
+        if isinstance(self._problem.sample, Attempts):
+            return "no response" if second == 2 else f"{second} at attempt {first}"
+        return f"{first} observed" if self._weighted else f"{second} of {first}"
 
-
-def replicate_frequencies(
-    sample: BayesSample,
-    problem: Problem,
-    positions: FloatArray,
-    outcomes: Outcomes,
-    rng: np.random.Generator,
-) -> xr.Dataset:
-    """Return "frequency", by chain, draw and outcome, in new data with the same design."""
-    draws = _chances(sample, problem, positions, outcomes)
-    frequencies = [rng.multinomial(units, chances).sum(axis=0) for units, chances in draws]
-    values = np.reshape(frequencies, (*positions.shape[:2], -1))
-    coords = dict(zip(DRAW, map(np.arange, values.shape[:2]), strict=True))
-    return xr.Dataset(
-        {"frequency": ((*DRAW, "outcome"), values)}, {**coords, "outcome": outcomes.labels}
-    )
-
-
-def observed_frequencies(sample: BayesSample, outcomes: Outcomes) -> xr.Dataset:
-    """Return "frequency" by outcome."""
-    frequency = np.append(outcomes.observed, len(sample) - outcomes.observed.sum())
-    return xr.Dataset({"frequency": ("outcome", frequency)}, {"outcome": outcomes.labels})
+    def _simulate(self, mixtures: Mixtures) -> IntArray:
+        """Return the outcomes' codes, draws by units."""
+        problem, sample, rng = self._problem, self._problem.sample, self._rng
+        weight, floor = mixtures.weight, problem.floors[self._rows][self._row]
+        if isinstance(sample, Attempts) and sample.truncated:
+            weight = weight * _reach(np.maximum(expit(mixtures.rate_link), floor[0]), sample)
+        bounds = weight.cumsum(axis=1)
+        picks = rng.random((len(weight), self._row.size)) * bounds[:, -1:]
+        atom = np.array([np.searchsorted(*pair) for pair in zip(bounds, picks, strict=True)])
+        shifts = problem.layout.shifts(mixtures.effect, mixtures.coupling[:, 0], self._rows)
+        rate_link, p_link = (
+            np.take_along_axis(links, atom, axis=1) + shift[:, self._row]
+            for links, shift in zip((mixtures.rate_link, mixtures.p_link), shifts, strict=True)
+        )
+        rate = np.exp(rate_link.clip(max=300)) if problem.form.poisson else expit(rate_link)
+        rate = np.maximum(rate, floor)
+        if isinstance(sample, Attempts):
+            rate = rate.clip(1e-12, 1 - 1e-12)
+            uniform = rng.random(rate.shape) * (_reach(rate, sample) if sample.truncated else 1)
+            calls = np.floor(np.log1p(-uniform) / np.log1p(-rate)) + 1
+            answer = np.where(calls <= sample.max_attempts, rng.binomial(1, expit(p_link)), 2)
+            return _encode(calls.clip(max=sample.max_attempts).astype(np.int64), answer)
+        if sample.invited is not None:
+            trials = rng.binomial(sample.invited[self._units], rate)
+        else:
+            size = 1 if sample.size is None else sample.size[self._units]
+            trials = rng.poisson(np.minimum(size * rate, _HIGHEST_MEAN))
+        return _encode(trials, rng.binomial(trials * (not self._weighted), expit(p_link)))
 
 
 def compare_frequencies(observed: xr.DataArray, replicated: xr.DataArray) -> pd.DataFrame:
     """Set each observed frequency beside the mean, 95% range and tail chance of its replicates."""
-    low, high = replicated.quantile([0.025, 0.975], DRAW).values
-    tail = np.minimum((replicated <= observed).mean(DRAW), (replicated >= observed).mean(DRAW))
-    columns = {
-        "observed": observed.values,
-        "expected": replicated.mean(DRAW).values,
-        "low": low,
-        "high": high,
-        "p_value": np.minimum(2 * np.asarray(tail), 1),
-    }
-    return pd.DataFrame(columns, index=observed.get_index("outcome"))
+    seen, draws = observed.values, replicated.values.reshape(-1, observed.size)
+    low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+    tail = np.minimum((draws <= seen).mean(axis=0), (draws >= seen).mean(axis=0))
+    columns = {"observed": seen, "expected": draws.mean(axis=0), "low": low, "high": high}
+    index = observed.get_index("outcome")
+    return pd.DataFrame({**columns, "p_value": np.minimum(2 * tail, 1)}, index)
 
 
-def _chances(
-    sample: BayesSample, problem: Problem, positions: FloatArray, outcomes: Outcomes
-) -> Iterator[tuple[IntArray, FloatArray]]:
-    """Yield, for each position, the units of each design and their chances of each outcome."""
-    units, group, exposure = _designs(problem, outcomes)
-    trials = np.tile(outcomes.trials, units.size).astype(float)
-    possible = problem.poisson | (trials <= exposure)
-    table = problem._replace(
-        successes=np.tile(outcomes.successes, units.size).astype(float) * possible,
-        trials=trials * possible,
-        exposure=exposure,
-        counts=np.ones(trials.size),
-        share=np.zeros(trials.size),
-        group=group,
-    )
-    constants = np.where(possible, log_constants(sample, table), -np.inf)
-    for _, work in states(table, positions):
-        chances = np.exp(work.membership.peak + constants) * work.membership.total
-        if problem.truncated:
-            responding = -np.expm1(-problem.exposure[-1] * work.mixture.rate_normaliser[0])
-            chances /= np.exp(work.mixture.log_weight) @ responding
-        chances = chances.reshape(units.size, -1)
-        chances = np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
-        yield units, chances / chances.sum(axis=1, keepdims=True)
+def _p_values(observed: IntArray, replicated: IntArray) -> FloatArray:
+    """Two-sided, from Student's t. The arcsine of the root makes a rare count nearly normal."""
+    count, total = len(replicated), observed.sum() + replicated.sum(axis=1).max() + 1
+    seen, draws = (np.arcsin(np.sqrt((each + 3 / 8) / total)) for each in (observed, replicated))
+    # Half a count's worth of spread keeps an outcome that never varied from seeming certain.
+    variance = draws.var(axis=0, ddof=1) * (1 + 1 / count) + 1 / (16 * total * (observed + 1))
+    return 2 * stdtr(count - 1, -np.abs(seen - draws.mean(axis=0)) / np.sqrt(variance))
 
 
-def _designs(problem: Problem, outcomes: Outcomes) -> tuple[IntArray, IntArray, FloatArray]:
-    """Return the units of each design, then the size group and exposure by design and outcome."""
-    listed = outcomes.trials.size
-    if outcomes.attempts.any():
-        people = np.array([round(problem.counts.sum())])
-        return people, np.zeros(listed, np.int64), outcomes.attempts.astype(float)
-    design = group_index([problem.group, problem.exposure.astype(np.float32)])
-    first = np.unique(design, return_index=True)[1].repeat(listed)
-    units = np.bincount(design, problem.counts).round().astype(np.int64)
-    return units, problem.group[first], problem.exposure[first]
+def _reach(rate: FloatArray, sample: Attempts) -> FloatArray:
+    return 1 - (1 - rate) ** sample.max_attempts
+
+
+def _encode(first: IntArray, second: IntArray) -> IntArray:
+    return np.minimum(first, _LARGEST) * (_LARGEST + 1) + np.minimum(second, _LARGEST)
+
+
+def _frequencies(codes: IntArray, outcomes: IntArray) -> IntArray:
+    places, codes = np.full((_LARGEST + 1) ** 2, outcomes.size), np.atleast_2d(codes)
+    places[outcomes] = np.arange(outcomes.size)
+    return np.array([np.bincount(row, minlength=outcomes.size + 1) for row in places[codes]])

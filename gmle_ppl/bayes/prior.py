@@ -1,11 +1,12 @@
 """The prior on G: a Dirichlet process whose base measure is a learned bivariate normal."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.samples.design import Design, Term
 
 type Belief = float | tuple[float, float]
 
@@ -40,8 +41,8 @@ class DPPrior:
         A ceiling for a learned concentration, raised to its median if that is higher. Without it,
         strata of hundreds of observations would each claim an atom, slowly and to no purpose.
     size_slope, size_bend
-        With population sizes, link(rate) and logit(p) each shift by a smooth function of log size.
-        These are the prior standard deviations of its slope and of its departure from a line.
+        Both links shift by a line in log size, and in log kappa, and by a smooth bend. The priors
+        of these terms widen in proportion to the two numbers, and 0 leaves a term out.
 
     Examples
     --------
@@ -76,6 +77,24 @@ class DPPrior:
         positive = np.isin(HYPERPARAMETERS, POSITIVE)
         means[positive] = np.log(means[positive])
         return means, sds
+
+    def rescale(self, design: Design) -> Design:
+        """Return the design with its terms in size and kappa as wide as this prior asks."""
+        factors = {
+            "trend": self.size_slope / DPPrior.size_slope,
+            "bend": self.size_bend / DPPrior.size_bend,
+        }
+
+        def rescaled(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+            scaled = [
+                term
+                if term.name in design.covariates
+                else replace(term, scale=term.scale * factors.get(term.kind, 1))
+                for term in terms
+            ]
+            return tuple(term for term in scaled if term.scale > 0)
+
+        return replace(design, response=rescaled(design.response), outcome=rescaled(design.outcome))
 
     def to_json(self) -> str:
         """Return the prior as text, for a trace's attributes."""

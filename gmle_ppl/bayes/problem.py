@@ -1,113 +1,167 @@
 """A sample and a prior as plain arrays, which both the PyMC model and the kernel read."""
 
-from typing import NamedTuple
+from copy import copy
+from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logit
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors
 from gmle_ppl.bayes.prior import DPPrior
+from gmle_ppl.bayes.terms import TermLayout
+from gmle_ppl.regression import rate_floors
 from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.sizes import steps_below_largest
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.proportions import exposure, responses
 from gmle_ppl.samples.strata import Strata
 
 type BayesSample = Strata | Attempts
 
-_GROUPS_PER_DOUBLING = 2
-_BEND_LENGTH = 1.0  # in log size
-_NEGLIGIBLE_VARIANCE = 1e-3
+_HIGHEST_CHANCE = 1 - 1e-15
 
 
-class Problem(NamedTuple):
-    """Everything that defines the posterior, apart from the number of components.
-
-    A cell's likelihood at an atom with links u and v is, up to a constant,
-    ``exp(trials * u - exposure * A(u) + successes * v - trials * softplus(v))``,
-    where A is exp if `poisson` and softplus otherwise.
-
-    Attributes
-    ----------
-    successes, trials, exposure, counts, share, group
-        One entry a cell. Cells of similar size form a group.
-    size_basis
-        Groups by terms. Times standard normal coefficients, it gives each group's shift in a link.
-    hyper_mean, hyper_sd
-        The normal prior of each hyperparameter, or of its logarithm.
-    ceiling
-        The logarithm of the largest concentration.
-    sized
-        Whether the target is weighted by population size.
-    truncated
-        Whether there is a last cell, of count 0, for the people who cannot be seen.
-    """
-
-    successes: FloatArray
-    trials: FloatArray
-    exposure: FloatArray
-    counts: FloatArray
-    share: FloatArray
-    group: IntArray
-    size_basis: FloatArray
-    hyper_mean: FloatArray
-    hyper_sd: FloatArray
-    ceiling: float
-    poisson: bool
-    sized: bool
-    truncated: bool
-
-
-def build_problem(sample: BayesSample, prior: DPPrior) -> Problem:
-    """Lay out a sample's cells and a prior."""
+def check_sample(sample: Sample) -> BayesSample:
+    """Return the sample, if the posterior has a model for it."""
     if not isinstance(sample, Strata | Attempts):
         raise ValueError(f"the posterior needs Strata or Attempts; got {type(sample).__name__}")
-    if not isinstance(prior, DPPrior):
-        raise ValueError(f"prior must be a DPPrior; got {prior!r}")
-    cells = sample.cells
-    poisson, sized = "invited" not in cells, "size" in cells
-    size = cells["size"] if sized else np.ones(len(cells))
-    exposure = size if poisson else cells["invited"]
-    group, size_basis = _size_terms(cells, size, prior)
-    columns = np.array([cells["successes"], cells["trials"], exposure, cells.counts, cells.share])
-    truncated = False
-    if isinstance(sample, Attempts) and sample.truncated:
-        truncated = True
-        columns = np.column_stack([columns, [0, 0, sample.max_attempts, 0, 0]])
-        group = np.append(group, 0)
-    successes, trials, exposure, counts, share = np.ascontiguousarray(columns, dtype=np.float64)
-    hyper_mean, hyper_sd = prior.normal_form(sample.parameters["rate"].centre if poisson else 0.0)
-    ceiling = float(np.log(max(prior.max_concentration, np.exp(hyper_mean[0]))))
-    return Problem(
-        successes, trials, exposure, counts, share, group, size_basis,
-        hyper_mean, hyper_sd, ceiling, poisson, sized, truncated,
-    )  # fmt: skip
+    return sample
 
 
-def _size_terms(cells: Cells, size: FloatArray, prior: DPPrior) -> tuple[IntArray, FloatArray]:
-    """Group the cells by size, and factor the prior covariance of the groups' shifts."""
-    depth = steps_below_largest(size, _GROUPS_PER_DOUBLING)
-    group = np.unique(depth, return_inverse=True)[1].astype(np.int64)
-    log_size = np.bincount(group, cells.counts * np.log(size)) / np.bincount(group, cells.counts)
-    log_size -= log_size.mean()
-    distance = np.subtract.outer(log_size, log_size) / _BEND_LENGTH
-    covariance = prior.size_slope**2 * np.outer(log_size, log_size)
-    covariance += prior.size_bend**2 * np.exp(-(distance**2) / 2)
-    # Shifts average 0 over the population, which leaves the overall level to the centres.
-    share = np.bincount(group, cells.share)
-    centring = np.eye(share.size) - share
-    variances, directions = np.linalg.eigh(centring @ covariance @ centring.T)
-    kept = variances > _NEGLIGIBLE_VARIANCE
-    basis = directions[:, kept] * np.sqrt(variances[kept])
-    # Eigenvectors have no fixed sign, and a saved trace must mean the same on every machine.
-    return group, np.ascontiguousarray(basis * np.where(basis[:1] < 0, -1, 1))
+def data_totals(sample: Sample) -> FloatArray:
+    """Return a few sums by which a trace or a model knows its data."""
+    data = check_sample(sample)
+    place = np.sqrt(np.arange(1, len(data) + 1))
+    return np.array([len(data), data.successes @ place, data.trials @ place])
 
 
-def log_constants(sample: BayesSample, problem: Problem) -> FloatArray:
-    """Return the part of each cell's log-likelihood that no parameter touches."""
-    successes, trials, exposure = problem.successes, problem.trials, problem.exposure
-    if isinstance(sample, Attempts):
-        return np.zeros(trials.size)
-    orders = -gammaln(successes + 1) - gammaln(trials - successes + 1)
-    if problem.poisson:
-        return orders + trials * np.log(exposure)
-    return orders + gammaln(exposure + 1) - gammaln(exposure - trials + 1)
+class Problem:
+    """Everything that defines the posterior, apart from the number of components.
+
+    Its rows are the sample's cells, those with observations first.
+
+    Parameters
+    ----------
+    centred
+        Whether each link's shifts are made to average 0 over the population.
+    """
+
+    def __init__(self, sample: Sample, prior: DPPrior, *, centred: bool = True) -> None:
+        if not isinstance(prior, DPPrior):
+            raise ValueError(f"prior must be a DPPrior; got {prior!r}")
+        self.sample, self.prior = check_sample(sample), prior
+        empty = (responses(sample.cells) == 0) & (sample.cells["trials"] == 0)
+        order = np.argsort(empty, kind="stable")
+        self.cells = cells = sample.cells.select(order)
+        self.row_of_unit = np.argsort(order)[sample.cell_index]
+        self.design = prior.rescale(sample.design)
+        people = exposure(cells) * cells.counts + 1e-300
+        self.layout = TermLayout(self.design, cells.first, centred * people / people.sum())
+        floors = rate_floors(sample)
+        self.floors = np.zeros(len(cells)) if floors is None else floors[cells.first]
+        self.form = Form(
+            poisson="invited" not in cells,
+            plain=floors is None and not self.layout.terms,
+            seen=len(cells) if self.truncated else int(np.count_nonzero(~empty)),
+            truncated=self.truncated,
+        )
+
+    @property
+    def truncated(self) -> bool:
+        """Whether people who never respond are missing from the data."""
+        return isinstance(self.sample, Attempts) and self.sample.truncated
+
+    @cached_property
+    def columns(self) -> FloatArray:
+        """The kernel's table without its odds. Truncated data have one more row than cells."""
+        cells, floors = self.cells, self.floors
+        columns = blank_table(len(cells), 0)
+        columns[at.EVENTS + RATE], columns[at.CHANCES + RATE] = responses(cells), exposure(cells)
+        columns[at.EVENTS + P], columns[at.CHANCES + P] = cells["successes"], cells["trials"]
+        columns[at.COUNT] = cells.counts
+        with np.errstate(divide="ignore"):
+            link = np.log(floors) if self.form.poisson else logit(floors.clip(0, _HIGHEST_CHANCE))
+            columns[at.LOG_CHANCES] = np.log(exposure(cells))
+        columns[at.FLOOR], columns[at.FLOOR_ODDS] = link.clip(at.NO_FLOOR), np.exp(link)
+        if isinstance(self.sample, Attempts) and self.truncated:
+            unseen = columns[:, :1].copy()
+            unseen[[at.EVENTS + RATE, at.EVENTS + P, at.CHANCES + P, at.COUNT]] = 0
+            unseen[at.CHANCES + RATE] = self.sample.max_attempts
+            columns = np.hstack([columns, unseen])
+        return columns
+
+    def table(self, components: int, rows: IntArray | slice = slice(None)) -> FloatArray:
+        """Return a new table of some rows, for the kernel."""
+        columns = self.columns[:, rows]
+        table = np.zeros((at.ODDS + components, columns.shape[1]))
+        table[: at.ODDS] = columns
+        return table
+
+    @cached_property
+    def priors(self) -> Priors:
+        """The prior, for the kernel."""
+        cells, layout = self.cells, self.layout
+        typical = self.sample.parameters["rate"].centre if self.form.poisson else 0.0
+        normal = [*zip(*self.prior.normal_form(typical), strict=True)]
+        if layout.terms:
+            normal += [
+                (0, self.design.coupling),
+                *((np.log(t.scale), t.doubt) for _, t in layout.terms),
+            ]
+        information = [
+            _information(responses(cells), exposure(cells), cells.counts, self.form.poisson),
+            _information(cells["successes"], cells["trials"], cells.counts, False),
+        ]
+        return Priors(
+            np.array(normal, dtype=float).T.copy(),
+            at.SPREADS + layout.term_of,
+            layout.information(cells.first, np.array(information)),
+            float(np.log(max(self.prior.max_concentration, np.exp(normal[0][0])))),
+        )
+
+    def without_data(self) -> "Problem":
+        """Return the problem with the observations hidden, under which a unit is drawn from G."""
+        blind = copy(self)
+        blind.columns = self.columns.copy()
+        blind.columns[at.EVENTS : at.CHANCES + 2] = 0
+        return blind
+
+    def log_constants(self) -> FloatArray:
+        """Return the part of each row's log-likelihood that no parameter touches."""
+        cells = self.cells
+        if isinstance(self.sample, Attempts):
+            return np.zeros(len(cells))
+        observed, chances = responses(cells), exposure(cells)
+        orders = _log_choose(cells["trials"], cells["successes"])
+        if self.form.poisson:
+            return orders + observed * np.log(chances) - gammaln(observed + 1)
+        return orders + _log_choose(chances, observed)
+
+
+def blank_table(rows: int, components: int) -> FloatArray:
+    """Return a table of empty cells with an exposure of 1, and no shifts or floors."""
+    table = np.zeros((at.ODDS + components, rows))
+    table[[at.FACTOR + RATE, at.FACTOR + P, at.CHANCES + RATE]] = 1
+    table[at.FLOOR] = at.NO_FLOOR
+    return table
+
+
+def blank_members(counts: FloatArray, components: int) -> IntArray:
+    """Return room for any allocation of cells with these counts."""
+    # A cell's last few units are drawn singly, and so may repeat a component.
+    most = int(np.minimum(counts, components + 8).sum()) + components + 8
+    return np.zeros((most, at.MEMBER_FIELDS), np.int64)
+
+
+def _information(
+    events: FloatArray, chances: FloatArray, counts: FloatArray, poisson: bool
+) -> FloatArray:
+    if poisson:
+        return counts * events
+    mean = (counts @ events + 0.5) / (counts @ chances + 1)
+    return counts * chances * mean * (1 - mean)
+
+
+def _log_choose(whole: FloatArray, part: FloatArray) -> FloatArray:
+    return gammaln(whole + 1) - gammaln(part + 1) - gammaln(whole - part + 1)

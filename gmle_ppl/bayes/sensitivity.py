@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gmle_ppl.bayes.drawn import DrawnFit
 from gmle_ppl.bayes.prior import DPPrior
-
-if TYPE_CHECKING:
-    from gmle_ppl.bayes.posterior import Posterior
 
 
 def neighbouring_priors(prior: DPPrior) -> dict[str, DPPrior]:
@@ -30,7 +28,7 @@ def neighbouring_priors(prior: DPPrior) -> dict[str, DPPrior]:
     }
 
 
-def compare_fits(fitted: "Posterior", others: Mapping[str, "Posterior"]) -> pd.DataFrame:
+def compare_fits(fitted: DrawnFit, others: Mapping[str, DrawnFit]) -> pd.DataFrame:
     """Tabulate each fit, with its shift from `fitted` in posterior standard deviations."""
     rows = {}
     for name, fit in {"as fitted": fitted, **others}.items():

@@ -7,9 +7,11 @@ from numbers import Integral
 MAX_R_HAT = 1.01
 MIN_BULK_ESS = 1000
 MIN_TAIL_ESS = 400
+MIN_DOMAIN_ESS = 400
 MAX_LAST_STICK_WEIGHT = 0.01
 
-FIRST_COMPONENTS = 32
+FIRST_COMPONENTS = 24
+MODEL_COMPONENTS = 32
 MAX_COMPONENTS = 256
 
 _MAX_STORED_ATOMS = 20_000_000
@@ -28,8 +30,7 @@ def wider_truncation(components: int, last_stick_weight: float) -> int:
     if last_stick_weight < MAX_LAST_STICK_WEIGHT:
         return components
     growth = 1.5 if last_stick_weight < 3 * MAX_LAST_STICK_WEIGHT else 2
-    # Multiples of 16 fill the processor's vectors.
-    return min(16 * ceil(growth * components / 16), MAX_COMPONENTS)
+    return min(ceil(growth * components), MAX_COMPONENTS)
 
 
 @dataclass(frozen=True)

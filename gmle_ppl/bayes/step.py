@@ -7,13 +7,14 @@ import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 
 from gmle_ppl.bayes.chain import Chain, starting_position
-from gmle_ppl.bayes.kernel.state import split_variables
+from gmle_ppl.bayes.model import has_built_density
+from gmle_ppl.bayes.variables import join_variables, split_variables
 
 
 class GibbsHMC(BlockedStep):
-    """Update every free variable of ``Posterior.model`` with the kernel that `fit_dp` runs.
+    """Update every free variable of `dp_model`'s model with the kernel that `fit_dp` runs.
 
-    It reads the data and the prior from the model, and sees nothing that was added to it later.
+    It refuses a model with any other variable, observation or potential.
 
     Examples
     --------
@@ -29,12 +30,15 @@ class GibbsHMC(BlockedStep):
         self, vars: Any = None, *, model: Any = None, rng: Any = None, blocked: bool = True
     ) -> None:
         model = pm.modelcontext(model)
-        if not hasattr(model, "problem"):
-            raise ValueError("GibbsHMC needs the model of a Posterior")
+        if not has_built_density(model):
+            raise ValueError(
+                "GibbsHMC needs the model of a Posterior or of dp_model, with nothing added or "
+                "replaced; sample any other with NUTS"
+            )
         self.vars = model.value_vars
         if not blocked or (vars is not None and len(vars) != len(self.vars)):
             raise ValueError("GibbsHMC updates all of the model's free variables together")
-        self._problem = model.problem
+        self._problem = model.as_built[0]
         self._components = len(model.coords["component"])
         self.rng = np.random.default_rng(rng)
         self._restart()
@@ -51,8 +55,9 @@ class GibbsHMC(BlockedStep):
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """Return the next point and its statistics."""
-        for name, values in split_variables(self._problem, self._chain.position).items():
-            values[:] = point[name]
-        positions, statistics = self._chain.run(1, tuning=self.tune)
-        variables = split_variables(self._problem, positions[0])
-        return {**point, **variables}, [{"acceptance_rate": statistics[0, 2]}]
+        self._chain.position = join_variables(point)
+        draw = self._chain.run(1, tuning=self.tune)[0]
+        variables = split_variables(self._problem, draw[:-1])
+        if "population_z" in point:
+            variables["population_z"] = self.rng.standard_normal(())
+        return {**point, **variables}, [{"acceptance_rate": draw[-1]}]

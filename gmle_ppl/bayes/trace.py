@@ -7,76 +7,66 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from gmle_ppl import __version__
 from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.kernel.state import CONCENTRATION, split_variables, variable_sizes
-from gmle_ppl.bayes.prior import HYPERPARAMETERS, POSITIVE, DPPrior
-from gmle_ppl.bayes.problem import Problem
+from gmle_ppl._version import __version__
+from gmle_ppl.bayes.drawn import DRAW
+from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.prior import HYPERPARAMETERS, POSITIVE
+from gmle_ppl.bayes.problem import Problem, data_totals
+from gmle_ppl.bayes.variables import (
+    DIMENSIONS,
+    Mixtures,
+    join_variables,
+    mixtures_at,
+    normal_forms,
+    split_variables,
+)
 
-DIMENSIONS = {
-    "hyper_z": "hyperparameter",
-    "rate_size_z": "size_term",
-    "p_size_z": "size_term",
-    "population_z": "population",
-    "log_stick": "stick",
-    "rate_z": "component",
-    "p_z": "component",
-}
-DRAW = ("chain", "draw")
+STORED = np.float32
+"""Positions are kept in single precision, and everything is computed from them as kept."""
+MIXTURE_DIMENSIONS = Mixtures._make(["component"] * 3 + ["coefficient", "coupling_term"])
 
 
-def build_trace(
-    problem: Problem,
-    prior: DPPrior,
-    sampler: str,
-    *,
-    positions: FloatArray,
-    mean_p: FloatArray,
-    last_stick_weight: FloatArray,
-    sample_stats: Mapping[str, NDArray[Any]],
-) -> xr.DataTree:
-    """Return a trace whose "posterior" group holds only what label switching cannot change.
+def by_draw(values: Mapping[str, NDArray[Any]]) -> xr.Dataset:
+    """Return a group of quantities that are chains by draws."""
+    return xr.Dataset({name: (DRAW, each) for name, each in values.items()})
 
-    The model's free variables, which do switch, go in "unconstrained_posterior".
-    """
-    variables = split_variables(problem, positions)
-    hyper = problem.hyper_mean + problem.hyper_sd * variables["hyper_z"]
-    hyper[..., CONCENTRATION] = hyper[..., CONCENTRATION].clip(max=problem.ceiling)
-    posterior = {"mean_p": mean_p}
-    for j in np.flatnonzero(problem.hyper_sd):
-        name = HYPERPARAMETERS[j]
-        posterior[name] = np.exp(hyper[..., j]) if name in POSITIVE else hyper[..., j]
-    sample_stats = {**sample_stats, "last_stick_weight": last_stick_weight}
-    groups: dict[str, dict[str, Any]] = {
-        "posterior": {name: (DRAW, values) for name, values in posterior.items()},
-        "sample_stats": {name: (DRAW, values) for name, values in sample_stats.items()},
-        "unconstrained_posterior": {
-            name: ((*DRAW, DIMENSIONS[name]), values) for name, values in variables.items()
-        },
+
+def position_groups(problem: Problem, positions: FloatArray) -> dict[str, xr.Dataset]:
+    """Return "posterior", with what label switching cannot change, and the free variables."""
+    forms, learned = normal_forms(problem, positions), {}
+    for j in np.flatnonzero(problem.priors.normal[at.SD, : at.SPREADS]):
+        name = (*HYPERPARAMETERS, "coupling")[j]
+        learned[name] = np.exp(forms[..., j]) if name in POSITIVE else forms[..., j]
+    free = {
+        name: ((*DRAW, DIMENSIONS[name]), values.astype(STORED))
+        for name, values in split_variables(problem, positions).items()
     }
-    coords = xr.Coordinates(dict(zip(DRAW, map(np.arange, mean_p.shape), strict=True)))
-    attrs = {
-        "inference_library": "gmle_ppl",
-        "inference_library_version": __version__,
-        "sampler": sampler,
-        "prior": prior.to_json(),
-        "data_totals": _totals(problem),
+    return {"posterior": by_draw(learned), "unconstrained_posterior": xr.Dataset(free)}
+
+
+def build_trace(groups: Mapping[str, xr.Dataset], mean_p: FloatArray, **attrs: Any) -> xr.DataTree:
+    """Add the target's draws, and the run's attributes, to some groups."""
+    attrs = {"inference_library": "gmle_ppl", "inference_library_version": __version__, **attrs}
+    coords = dict(zip(DRAW, map(np.arange, mean_p.shape), strict=True))
+    posterior = groups["posterior"].drop_vars("mean_p", errors="ignore")
+    groups = {
+        **groups,
+        "posterior": by_draw({"mean_p": mean_p}).merge(posterior).assign_attrs(attrs),
     }
-    datasets = {name: xr.Dataset(group, coords, attrs) for name, group in groups.items()}
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **datasets})
+    children = {name: group.assign_coords(coords) for name, group in groups.items()}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **children})
 
 
-def _totals(problem: Problem) -> FloatArray:
-    columns = [problem.successes, problem.trials, problem.exposure]
-    return np.array([problem.counts.size, problem.counts.sum(), *(columns @ problem.counts)])
+def problem_attrs(problem: Problem) -> dict[str, Any]:
+    """Return what a trace must know of its problem."""
+    return {"prior": problem.prior.to_json(), "sample_totals": data_totals(problem.sample)}
 
 
-def describes(trace: xr.DataTree, problem: Problem) -> bool:
-    """Whether the trace was made from data with the same number of cells and the same totals."""
-    return np.allclose(trace["posterior"].attrs["data_totals"], _totals(problem), rtol=1e-9)
-
-
-def read_positions(problem: Problem, variables: Any) -> FloatArray:
-    """Return chains by draws by entries, from a group that holds the free variables."""
-    sizes = variable_sizes(problem, variables.sizes["component"])
-    return np.concatenate([variables[name].values for name, size in sizes.items() if size], axis=-1)
+def read_mixtures(problem: Problem, groups: Any) -> Mixtures:
+    """Return the draws of G: as a changed model recorded them, or from the free variables."""
+    if "mixture" in groups:
+        return Mixtures(
+            *(groups["mixture"][name].values.astype(float) for name in Mixtures._fields)
+        )
+    return mixtures_at(problem, join_variables(groups["unconstrained_posterior"]))

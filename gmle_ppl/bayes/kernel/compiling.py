@@ -3,39 +3,55 @@
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import wraps
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 from zlib import crc32
 
 from numba import njit
 from numba.core import event
 
+# The kernel allocates nothing, so it can do without reference counts, which are slow to compile.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 # These flags let sums vectorise but keep NaN, by which a runaway trajectory is rejected.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
-    "no_cfunc_wrapper": True,
-}
+_FAST = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other compiled functions call."""
-    # Without inlining, a run that compiles and a run that loads the cache call copies that were
-    # optimised, and so round, differently, and one seed would give two sets of draws.
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    """Compile a function, with strict arithmetic, that only other compiled functions call."""
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "fastmath": False}
     return njit(**options)(function)
 
 
-def entry_point(function: Callable[..., Any]) -> Any:
+def vectorised(function: Callable[..., Any]) -> Any:
+    """As `compiled`, for a function with long loops, or one that calls such a function."""
+    # Without inlining, a run that compiles and a run that loads the cache call copies that were
+    # optimised, and so round, differently, and one seed would give two sets of draws.
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    return njit(fastmath=_FAST, **options)(function)
+
+
+def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    # Numba watches only the function's own file. A name that follows all of the kernel's files
-    # keeps it from reusing code that is out of date.
+    # Numba watches only the function's own file. A name that follows all of the kernel's files,
+    # which define every layout that it reads, keeps it from reusing code that is out of date.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ += f"_{crc32(sources):08x}"
     try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+        dispatcher = njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = njit(nogil=True, **_OPTIONS)(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        try:
+            return dispatcher(*arguments)
+        except (EOFError, UnpicklingError):  # a cache file was cut short
+            dispatcher.recompile()
+            return dispatcher(*arguments)
+
+    return call
 
 
 class _Notice(event.Listener):

@@ -1,44 +1,79 @@
 """The two compiled functions that Python calls."""
 
+from math import exp, log
+
 from numpy.random import Generator
 
-from gmle_ppl._types import FloatArray
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.kernel.cells import allocate, mix, set_shifts
 from gmle_ppl.bayes.kernel.compiling import entry_point
-from gmle_ppl.bayes.kernel.density import evaluate, mean_p
 from gmle_ppl.bayes.kernel.gibbs import sweep
-from gmle_ppl.bayes.kernel.hamiltonian import Dynamics, move
-from gmle_ppl.bayes.kernel.state import Workspace
-from gmle_ppl.bayes.problem import Problem
+from gmle_ppl.bayes.kernel.hamiltonian import move
+from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Terms, Workspace
 
-STATISTICS = ("mean_p", "log_last_stick_weight", "acceptance_rate")
+_TARGET_ACCEPTANCE = 0.8
 
 
 @entry_point
 def advance(
-    problem: Problem,
+    priors: Priors,
+    terms: Terms,
+    form: Form,
     position: FloatArray,
     work: Workspace,
-    dynamics: Dynamics,
+    dynamics: FloatArray,
+    step: float,
     leaps: int,
     tuning: bool,
     rng: Generator,
-    positions: FloatArray,
-    statistics: FloatArray,
-) -> None:
-    """Fill each row of `positions` and `statistics` after a Gibbs sweep and a Hamiltonian move."""
-    evaluate(problem, position, work)
-    for draw in range(positions.shape[0]):
-        sweep(problem, position, work, rng)
-        evaluate(problem, position, work)
-        statistics[draw, 2] = move(problem, position, work, dynamics, leaps, tuning, rng)
-        statistics[draw, 0] = mean_p(problem, position, work)
-        statistics[draw, 1] = work.mixture.log_weight[-1]
+    draws: FloatArray,
+) -> float:
+    """Fill each row of `draws` with a position and a chance of acceptance. Return the new step."""
+    for draw in range(draws.shape[0]):
+        # The stiffest direction changes as components grow and merge, so the step varies too.
+        size = step * (0.5 + rng.random())
+        acceptance = move(priors, terms, form, position, work, dynamics, size, leaps, tuning, rng)
+        if tuning:
+            step *= exp(0.1 * (acceptance - _TARGET_ACCEPTANCE))
+        sweep(priors, form, position, work, rng)
         for j in range(position.size):
-            positions[draw, j] = position[j]
+            draws[draw, j] = position[j]
+        draws[draw, position.size] = acceptance
+    return step
 
 
 @entry_point
-def visit(problem: Problem, position: FloatArray, work: Workspace) -> float:
-    """Fill the workspace for a position, and return mean p there."""
-    evaluate(problem, position, work)
-    return mean_p(problem, position, work)
+def revisit(
+    terms: Terms,
+    form: Form,
+    values: FloatArray,
+    atoms: FloatArray,
+    table: FloatArray,
+    members: IntArray,
+    rng: Generator,
+    ends: IntArray,
+    cells: IntArray,
+    found: FloatArray,
+    log_likelihood: FloatArray,
+) -> None:
+    """Allocate a table's units under each of some draws of `values` and `atoms`.
+
+    The members of all draws go end to end, as `cells`, and in `found` as the odds of their rate
+    and their p, and their number. `log_likelihood`, by draw and cell, may have no columns.
+    """
+    size = table.shape[1]
+    for draw in range(values.shape[0]):
+        mixture, start = atoms[draw], ends[draw]
+        if terms.loading.size:
+            set_shifts(terms, values[draw], table, size, size)
+        mix(table, start - start, size, mixture, form, size < 0)
+        for c in range(log_likelihood.shape[1]):
+            log_likelihood[draw, c] = table[at.PEAK, c] + log(table[at.TOTAL, c])
+        filled = allocate(table, members, rng)
+        for m in range(filled):
+            c, h = members[m, at.CELL], members[m, at.COMPONENT]
+            cells[start + m], found[2, start + m] = c, members[m, at.SIZE]
+            found[RATE, start + m] = mixture[at.ATOM_ODDS + RATE, h] * table[at.FACTOR + RATE, c]
+            found[P, start + m] = mixture[at.ATOM_ODDS + P, h] * table[at.FACTOR + P, c]
+        ends[draw + 1] = start + filled

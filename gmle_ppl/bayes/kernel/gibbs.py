@@ -1,4 +1,4 @@
-"""One blocked Gibbs sweep: allocate each cell's units, then redraw everything given the tally."""
+"""One blocked Gibbs sweep over G: allocate each cell's units, then redraw G given them."""
 
 from collections.abc import Callable
 from math import cos, exp, lgamma, log, log1p, pi, sin, sqrt
@@ -6,167 +6,198 @@ from typing import Any
 
 from numpy.random import Generator
 
-from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.kernel.compiling import compiled
-from gmle_ppl.bayes.kernel.density import clear, count_units, unseen_per_seen
-from gmle_ppl.bayes.kernel.state import (
-    CONCENTRATION,
-    HYPERS,
-    P_CENTRE,
-    P_SPREAD,
-    RATE_CENTRE,
-    RATE_SPREAD,
-    SLOPE,
-    Membership,
-    Mixture,
-    Tally,
-    Workspace,
-    component_starts,
-)
-from gmle_ppl.bayes.problem import Problem
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.kernel.cells import FURTHEST_LINK, allocate
+from gmle_ppl.bayes.kernel.compiling import compiled, vectorised
+from gmle_ppl.bayes.kernel.elementary import log_of_finite
+from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Workspace
+from gmle_ppl.bayes.kernel.variates import binomial, exponential, gamma, normal
 
-_ONE_BY_ONE = 8  # below this many units, a categorical draw each beats a binomial a component
 _MOST_SHRINKS = 200
+_POISSON_TRIALS = 2.0**52  # a binomial with so many trials is Poisson, to rounding error
+# Once the units are allocated, these rows of the table are free to hold one atom's likelihood.
+_EVENTS, _CHANCES, _SHIFT, _FACTOR = at.SCORE, at.SCORE + P, at.PEAK, at.TOTAL
+_FLOOR, _FLOOR_ODDS = at.ODDS, at.ODDS + 1
 
 
-@compiled
-def sweep(problem: Problem, position: FloatArray, work: Workspace, rng: Generator) -> None:
+@vectorised
+def sweep(
+    priors: Priors, form: Form, position: FloatArray, work: Workspace, rng: Generator
+) -> None:
     """Update `position` in place. The workspace must be up to date before, and is stale after.
 
     The sticks and the empty atoms are summed out while the labels and hyperparameters move, and
     are redrawn afterwards.
     """
-    mixture, tally = work.mixture, work.tally
-    _allocate(problem, work.membership, tally, rng)
-    _draw_occupied_atoms(problem, mixture, tally, rng)
-    _swap_labels(mixture, exp(min(mixture.hyper[CONCENTRATION], problem.ceiling)), tally.units, rng)
-    for j in range(HYPERS):
-        mean, sd = problem.hyper_mean[j], problem.hyper_sd[j]
-        if sd > 0:
-            context = (j, mixture, tally.units, problem.ceiling)
-            value = _slice_hyper(mixture.hyper[j], mean, sd, context, rng)
-            mixture.hyper[j], position[j] = value, (value - mean) / sd
-        else:
-            position[j] = rng.standard_normal()
-    _draw_sticks(position, min(mixture.hyper[CONCENTRATION], problem.ceiling), tally.units, rng)
-    _store_atoms(position, mixture, tally.units, rng)
-    if problem.sized:
-        position[component_starts(position, tally.units.size)[0] - 1] = rng.standard_normal()
+    table, _, atoms, values, members = work
+    if form.truncated:
+        _draw_unseen(table, rng)
+    _link_members(members, allocate(table, members, rng), atoms)
+    rate_spread, p_spread = exp(values[at.RATE_SPREAD]), exp(values[at.P_SPREAD])
+    slope = values[at.SLOPE]
+    p_variance = slope * slope + p_spread * p_spread
+    for h in range(atoms.shape[1]):
+        for link in range(2 if atoms[at.UNITS, h] else 0):
+            if link == RATE:
+                excess = atoms[at.LINK + P, h] - values[at.P_CENTRE]
+                mean = values[at.RATE_CENTRE] + rate_spread * slope * excess / p_variance
+                sd = rate_spread * p_spread / sqrt(p_variance)
+            else:
+                z = (atoms[at.LINK + RATE, h] - values[at.RATE_CENTRE]) / rate_spread
+                mean, sd = values[at.P_CENTRE] + slope * z, p_spread
+            poisson = form.poisson and link == RATE
+            size = _gather(table, members, int(atoms[at.ATOM_SCORE, h]), link, poisson)
+            old = atoms[at.LINK + link, h]
+            atoms[at.LINK + link, h] = _slice_link(old, mean, sd, (table, size, poisson), rng)
+    _redraw_rest(priors, position, values, atoms, rng)
 
 
 @compiled
-def _allocate(problem: Problem, membership: Membership, tally: Tally, rng: Generator) -> None:
-    """Draw one multinomial a cell. Truncated data first get their number of unseen people."""
-    clear(tally)
-    odds = membership.odds
-    cells, components = odds.shape
-    for c in range(cells):
-        left = int(problem.counts[c] + 0.5)
-        if problem.truncated and c == cells - 1:
-            expected = rng.standard_gamma(count_units(problem)) * unseen_per_seen(membership)
-            left = rng.poisson(expected)
-        g, first, mass = problem.group[c], 0, membership.total[c]
-        while left > 0:
-            h = first
-            if left >= _ONE_BY_ONE and h < components - 1:
-                chance = odds[c, h] / mass
-                units = 0 if chance == 0 else rng.binomial(left, chance if 0 < chance < 1 else 1.0)
-                first, mass = h + 1, mass - odds[c, h]
-            else:
-                units = left if h == components - 1 else 1
-                threshold = rng.random() * mass - odds[c, h]
-                while threshold > 0 and h < components - 1:
-                    h += 1
-                    threshold -= odds[c, h]
-            left -= units
-            tally.units[h] += units
-            tally.successes[g, h] += units * problem.successes[c]
-            tally.trials[g, h] += units * problem.trials[c]
-            tally.exposure[g, h] += units * problem.exposure[c]
+def _draw_unseen(table: FloatArray, rng: Generator) -> None:
+    """Replace the expected number of unseen people by a negative binomial draw."""
+    last, people = table.shape[1] - 1, 0.0
+    for c in range(last):
+        people += table[at.COUNT, c]
+    expected = gamma(people, rng) * table[at.COUNT, last] / people
+    chance = expected / _POISSON_TRIALS
+    table[at.COUNT, last] = binomial(_POISSON_TRIALS, chance if chance < 1 else 1.0, rng)
 
 
-def _elliptical_slice(log_likelihood: Callable[..., float]) -> Any:
+@compiled
+def _link_members(members: IntArray, filled: int, atoms: FloatArray) -> None:
+    """Count each component's units, and chain its members from the last, kept as its score."""
+    for h in range(atoms.shape[1]):
+        atoms[at.UNITS, h], atoms[at.ATOM_SCORE, h] = 0.0, -1.0
+    for m in range(filled):
+        h = members[m, at.COMPONENT]
+        atoms[at.UNITS, h] += members[m, at.SIZE]
+        members[m, at.EARLIER], atoms[at.ATOM_SCORE, h] = int(atoms[at.ATOM_SCORE, h]), m
+
+
+@compiled
+def _gather(table: FloatArray, members: IntArray, m: int, link: int, poisson: bool) -> int:
+    """Lay out one link's likelihood over a chain of members, merging those with the same shift."""
+    size, merged = 0, -1
+    while m >= 0:
+        c, units = members[m, at.CELL], members[m, at.SIZE]
+        m = members[m, at.EARLIER]
+        chances, shift = units * table[at.CHANCES + link, c], table[at.SHIFT + link, c]
+        if not chances:
+            continue
+        floor = table[at.FLOOR, c] if link == RATE else at.NO_FLOOR
+        factor = table[at.FACTOR + link, c]
+        if poisson and floor == at.NO_FLOOR:
+            chances, shift, factor = chances * factor, 0.0, 1.0
+        if merged < 0 or (
+            c != merged and (shift != table[_SHIFT, size - 1] or floor != table[_FLOOR, size - 1])
+        ):
+            table[_EVENTS, size] = table[_CHANCES, size] = 0.0
+            table[_SHIFT, size], table[_FACTOR, size] = shift, factor
+            table[_FLOOR, size], table[_FLOOR_ODDS, size] = floor, table[at.FLOOR_ODDS, c]
+            size += 1
+        merged = c
+        table[_EVENTS, size - 1] += units * table[at.EVENTS + link, c]
+        table[_CHANCES, size - 1] += chances
+    return size
+
+
+def _elliptical_slice(log_likelihood: Callable[..., float]) -> Callable[..., float]:
     """Build a tuning-free update of a number with a normal prior and this likelihood."""
 
-    @compiled
     def update(value: float, mean: float, sd: float, context: Any, rng: Generator) -> float:
-        level = log_likelihood(value, context) - rng.standard_exponential()
-        other = sd * rng.standard_normal()
-        angle = 2 * pi * rng.random()
-        low, high = angle - 2 * pi, angle
-        for _ in range(_MOST_SHRINKS):
-            proposal = mean + (value - mean) * cos(angle) + other * sin(angle)
-            if log_likelihood(proposal, context) > level:
+        other, angle = sd * normal(rng), 2 * pi * rng.random()
+        low, high, level, proposal = angle - 2 * pi, angle, 0.0, value
+        for attempt in range(_MOST_SHRINKS):
+            height = log_likelihood(proposal, context)
+            if attempt == 0:
+                level = height - exponential(rng)
+            elif height > level:
                 return proposal
-            low, high = (angle, high) if angle < 0 else (low, angle)
-            angle = low + (high - low) * rng.random()
+            else:
+                low, high = (angle, high) if angle < 0 else (low, angle)
+                angle = low + (high - low) * rng.random()
+            proposal = mean + (value - mean) * cos(angle) + other * sin(angle)
         return value
 
     return update
 
 
-@compiled
+@vectorised
 def _link_log_likelihood(link: float, context: Any) -> float:
-    events, chances, shift, h, poisson = context
-    value = 0.0
-    for g in range(shift.size):
-        if chances[g, h] > 0:
-            odds = exp(link + shift[g])
-            value += events[g, h] * link - chances[g, h] * (odds if poisson else log(1 + odds))
-    return value
+    table, size, poisson = context
+    value, atom_odds = 0.0, exp(link)
+    for c in range(size):
+        t, odds = link + table[_SHIFT, c], atom_odds * table[_FACTOR, c]
+        floor, floor_odds = table[_FLOOR, c], table[_FLOOR_ODDS, c]
+        odds = floor_odds if t < floor else odds
+        value += table[_EVENTS, c] * (floor if t < floor else t)
+        value -= table[_CHANCES, c] * (odds if poisson else log_of_finite(1 + odds))
+    return value if link < FURTHEST_LINK else at.NO_FLOOR
 
 
-_slice_link = _elliptical_slice(_link_log_likelihood)
-
-
-@compiled
-def _draw_occupied_atoms(problem: Problem, mixture: Mixture, tally: Tally, rng: Generator) -> None:
-    hyper = mixture.hyper
-    rate_spread, p_spread = exp(hyper[RATE_SPREAD]), exp(hyper[P_SPREAD])
-    p_variance = hyper[SLOPE] ** 2 + p_spread**2
-    for h in range(tally.units.size):
-        if tally.units[h] == 0:
-            continue
-        p_excess = mixture.p_link[h] - hyper[P_CENTRE]
-        mixture.rate_link[h] = _slice_link(
-            mixture.rate_link[h],
-            hyper[RATE_CENTRE] + rate_spread * hyper[SLOPE] * p_excess / p_variance,
-            rate_spread * p_spread / sqrt(p_variance),
-            (tally.trials, tally.exposure, mixture.rate_shift, h, problem.poisson),
-            rng,
-        )
-        z = (mixture.rate_link[h] - hyper[RATE_CENTRE]) / rate_spread
-        mixture.p_link[h] = _slice_link(
-            mixture.p_link[h],
-            hyper[P_CENTRE] + hyper[SLOPE] * z,
-            p_spread,
-            (tally.successes, tally.trials, mixture.p_shift, h, bool(0)),
-            rng,
-        )
+_slice_link = vectorised(_elliptical_slice(_link_log_likelihood))
 
 
 @compiled
-def _swap_labels(mixture: Mixture, concentration: float, units: FloatArray, rng: Generator) -> None:
-    """Offer each component a swap with a later one. Of the tally, only `units` stays valid."""
-    last = units.size - 1
-    rate_link, p_link = mixture.rate_link, mixture.p_link
-    after = units[last]
+def _redraw_rest(
+    priors: Priors, position: FloatArray, values: FloatArray, atoms: FloatArray, rng: Generator
+) -> None:
+    """Given the occupied atoms, update the labels, hyperparameters, sticks and empty atoms."""
+    ceiling, sticks, components = priors.ceiling, values.size, atoms.shape[1]
+    _swap_labels(atoms, _concentration(values[at.CONCENTRATION], ceiling), rng)
+    for j in range(at.HYPERS):
+        mean, sd = priors.normal[at.MEAN, j], priors.normal[at.SD, j]
+        if sd > 0:
+            values[j] = _slice_hyper(values[j], mean, sd, (j, values, atoms, ceiling), rng)
+            position[j] = (values[j] - mean) / sd
+        else:
+            position[j] = normal(rng)
+    concentration, later = _concentration(values[at.CONCENTRATION], ceiling), 0.0
+    rate_spread, p_spread = exp(values[at.RATE_SPREAD]), exp(values[at.P_SPREAD])
+    for h in range(components - 1, -1, -1):
+        units = atoms[at.UNITS, h]
+        if h < components - 1:
+            # The stick is Beta(1 + units, concentration + later). A factor of that draw is
+            # exponential on this scale, so a tiny shape cannot underflow.
+            decay = exponential(rng) / (concentration + later)
+            if units:
+                decay += log1p(gamma(units, rng) / gamma(concentration + later + 1, rng))
+            position[sticks + h] = log(decay * concentration)
+        later += units
+        if units:
+            z = (atoms[at.LINK + RATE, h] - values[at.RATE_CENTRE]) / rate_spread
+            e = (atoms[at.LINK + P, h] - values[at.P_CENTRE] - values[at.SLOPE] * z) / p_spread
+        else:
+            z, e = normal(rng), normal(rng)
+        position[sticks + components - 1 + h], position[sticks + 2 * components - 1 + h] = z, e
+
+
+@compiled
+def _concentration(logarithm: float, ceiling: float) -> float:
+    return exp(logarithm if logarithm < ceiling else ceiling)
+
+
+@compiled
+def _swap_labels(atoms: FloatArray, concentration: float, rng: Generator) -> None:
+    """Offer each component a swap with a later one."""
+    last = atoms.shape[1] - 1
+    after = atoms[at.UNITS, last]
     for h in range(last - 1, -1, -1):
         # Near swaps are accepted most, but a long row of sticks needs far ones to mix.
-        other = min(h + int((last - h + 1) ** rng.random()), last)
-        here, there = units[h], units[other]
+        other = h + int(exp(log(last - h + 1 - 1e-9) * rng.random()))
+        here, there = atoms[at.UNITS, h], atoms[at.UNITS, other]
         ratio, tail = 1.0, concentration + after
-        for j in range(h + 1, min(other + 1, last)):
+        for j in range(h + 1, other + 1 if other < last else last):
             ratio *= tail / (tail + (here - there))
-            tail -= units[j]
+            tail -= atoms[at.UNITS, j]
         if other == last:
             ratio *= exp(_last_stick(here, concentration) - _last_stick(there, concentration))
         if rng.random() < ratio:
-            units[h], units[other] = there, here
-            rate_link[h], rate_link[other] = rate_link[other], rate_link[h]
-            p_link[h], p_link[other] = p_link[other], p_link[h]
+            for row in range(at.ATOM_FIELDS):
+                atoms[row, h], atoms[row, other] = atoms[row, other], atoms[row, h]
             after += here - there
-        after += units[h]
+        after += atoms[at.UNITS, h]
 
 
 @compiled
@@ -176,57 +207,25 @@ def _last_stick(units: float, concentration: float) -> float:
 
 @compiled
 def _hyper_log_likelihood(value: float, context: Any) -> float:
-    j, mixture, units, ceiling = context
-    if j == CONCENTRATION:
-        concentration, later = exp(min(value, ceiling)), units[-1]
+    j, values, atoms, ceiling = context
+    last = atoms.shape[1] - 1
+    if j == at.CONCENTRATION:
+        concentration, later = _concentration(value, ceiling), atoms[at.UNITS, last]
         total = _last_stick(later, concentration)
-        for h in range(units.size - 2, -1, -1):
-            later += units[h]
+        for h in range(last - 1, -1, -1):
+            later += atoms[at.UNITS, h]
             if later > 0:
                 total -= log(1 + later / concentration)
         return total - lgamma(concentration + later)
-    hyper = mixture.hyper
-    hyper[j] = value
-    rate_spread, p_spread = exp(hyper[RATE_SPREAD]), exp(hyper[P_SPREAD])
+    values[j] = value
+    rate_spread, p_spread = exp(values[at.RATE_SPREAD]), exp(values[at.P_SPREAD])
     total = 0.0
-    for h in range(units.size):
-        if units[h] > 0:
-            z = (mixture.rate_link[h] - hyper[RATE_CENTRE]) / rate_spread
-            e = (mixture.p_link[h] - hyper[P_CENTRE] - hyper[SLOPE] * z) / p_spread
-            total -= (z * z + e * e) / 2 + hyper[RATE_SPREAD] + hyper[P_SPREAD]
+    for h in range(last + 1):
+        if atoms[at.UNITS, h]:
+            z = (atoms[at.LINK + RATE, h] - values[at.RATE_CENTRE]) / rate_spread
+            e = (atoms[at.LINK + P, h] - values[at.P_CENTRE] - values[at.SLOPE] * z) / p_spread
+            total -= (z * z + e * e) / 2 + values[at.RATE_SPREAD] + values[at.P_SPREAD]
     return total
 
 
-_slice_hyper = _elliptical_slice(_hyper_log_likelihood)
-
-
-@compiled
-def _draw_sticks(
-    position: FloatArray, log_concentration: float, units: FloatArray, rng: Generator
-) -> None:
-    """Draw each stick from Beta(1 + its units, concentration + later units)."""
-    sticks = component_starts(position, units.size)[0]
-    later = units[-1]
-    for h in range(units.size - 2, -1, -1):
-        shape = exp(log_concentration) + later
-        # A factor of the beta draw is exponential on this scale, so a tiny shape cannot underflow.
-        decay = rng.standard_exponential() / shape
-        if units[h] > 0:
-            decay += log1p(rng.standard_gamma(units[h]) / rng.standard_gamma(shape + 1))
-        position[sticks + h] = log(decay) + log_concentration
-        later += units[h]
-
-
-@compiled
-def _store_atoms(position: FloatArray, mixture: Mixture, units: FloatArray, rng: Generator) -> None:
-    """Write the occupied atoms as standard scores, and draw the empty ones from the prior."""
-    _, rate_z, p_z = component_starts(position, units.size)
-    hyper = mixture.hyper
-    rate_spread, p_spread = exp(hyper[RATE_SPREAD]), exp(hyper[P_SPREAD])
-    for h in range(units.size):
-        if units[h] > 0:
-            z = (mixture.rate_link[h] - hyper[RATE_CENTRE]) / rate_spread
-            e = (mixture.p_link[h] - hyper[P_CENTRE] - hyper[SLOPE] * z) / p_spread
-        else:
-            z, e = rng.standard_normal(), rng.standard_normal()
-        position[rate_z + h], position[p_z + h] = z, e
+_slice_hyper = compiled(_elliptical_slice(_hyper_log_likelihood))

@@ -5,100 +5,106 @@ to cross the posterior. This move needs about sqrt(n).
 """
 
 from math import exp, sqrt
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.kernel.compiling import compiled
-from gmle_ppl.bayes.kernel.density import evaluate, log_density, set_gradient
-from gmle_ppl.bayes.kernel.state import Workspace, component_starts
-from gmle_ppl.bayes.problem import Problem
+from gmle_ppl.bayes.kernel.compiling import compiled, vectorised
+from gmle_ppl.bayes.kernel.density import evaluate
+from gmle_ppl.bayes.kernel.layout import Form, Priors, Terms, Workspace
+from gmle_ppl.bayes.kernel.variates import normal
 
-_TARGET_ACCEPTANCE = 0.8
-_MEMORY = 0.02  # the weight of the newest gradient in the running curvature
+CURVATURE, MASS, PROPOSAL, MOMENTUM, GRADIENT, DYNAMICS = range(6)
+"""The rows of a chain's dynamics, which have a column for each entry of a position."""
 
-
-class Dynamics(NamedTuple):
-    """The tuned settings of one chain, and scratch vectors. `step` has one entry."""
-
-    step: FloatArray
-    curvature: FloatArray
-    mass: FloatArray
-    proposal: FloatArray
-    momentum: FloatArray
-    gradient: FloatArray
+_MEMORY = 0.03  # the weight of the newest gradient in the running curvature
 
 
-def new_dynamics(dimension: int) -> Dynamics:
-    """Return untuned settings."""
-    return Dynamics(np.array([0.4]), *np.ones((5, dimension)))
-
-
-@compiled
+@vectorised
 def move(
-    problem: Problem,
+    priors: Priors,
+    terms: Terms,
+    form: Form,
     position: FloatArray,
     work: Workspace,
-    dynamics: Dynamics,
+    dynamics: FloatArray,
+    step: float,
     leaps: int,
     tuning: bool,
     rng: Generator,
 ) -> float:
-    """Update `position` and the workspace in place, and return the chance of acceptance."""
-    mass, proposal = dynamics.mass, dynamics.proposal
-    momentum, gradient = dynamics.momentum, dynamics.gradient
-    set_gradient(problem, position, work, gradient)
-    if tuning:
-        _tune_mass(dynamics, work.tally.units.size)
-    # The stiffest direction changes as components grow and merge, so the step varies too.
-    step = dynamics.step[0] * (0.5 + rng.random())
-    gain = -log_density(problem, position, work)
-    for j in range(position.size):
-        proposal[j] = position[j]
-        kick = rng.standard_normal()
-        momentum[j] = kick * sqrt(mass[j])
-        gain += kick * kick / 2
-    for _ in range(leaps):
-        for j in range(position.size):
-            momentum[j] += step / 2 * gradient[j]
-            proposal[j] += step * momentum[j] / mass[j]
-        evaluate(problem, proposal, work)
-        set_gradient(problem, proposal, work, gradient)
-        for j in range(position.size):
-            momentum[j] += step / 2 * gradient[j]
-    gain += log_density(problem, proposal, work)
-    for j in range(position.size):
-        gain -= momentum[j] * momentum[j] / mass[j] / 2
-
-    acceptance = exp(min(gain, 0.0)) if abs(gain) < np.inf else 0.0
-    if rng.random() < acceptance:
-        for j in range(position.size):
-            position[j] = proposal[j]
-    else:
-        evaluate(problem, position, work)
-    if tuning:
-        dynamics.step[0] *= exp(0.05 * (acceptance - _TARGET_ACCEPTANCE))
+    """Update `position`, leave the workspace up to date, and return the chance of acceptance."""
+    proposal, gradient = dynamics[PROPOSAL], dynamics[GRADIENT]
+    _copy(position, proposal)
+    gain = acceptance = 0.0
+    # The start, the leaps and the way back after a rejection share one call, to be inlined once.
+    for leap in range(leaps + 2):
+        exact = leap == 0 or leap >= leaps
+        density = evaluate(priors, terms, form, proposal, work, gradient, exact)
+        if leap == 0:
+            if tuning:
+                _tune_mass(dynamics, work.values.size)
+            gain = _draw_momentum(dynamics, rng) - density
+            _advance(dynamics, step / 2, step)
+        elif leap < leaps:
+            _advance(dynamics, step, step)
+        elif leap == leaps:
+            gain += density - _advance(dynamics, step / 2, 0.0)
+            acceptance = exp(gain if gain < 0 else 0.0) if abs(gain) < np.inf else 0.0
+            if rng.random() < acceptance:
+                _copy(proposal, position)
+                break
+            _copy(position, proposal)
     return acceptance
 
 
 @compiled
-def _tune_mass(dynamics: Dynamics, components: int) -> None:
+def _copy(source: FloatArray, destination: FloatArray) -> None:
+    for j in range(source.size):
+        destination[j] = source[j]
+
+
+@compiled
+def _draw_momentum(dynamics: FloatArray, rng: Generator) -> float:
+    """Return the kinetic energy."""
+    energy = 0.0
+    for j in range(dynamics.shape[1]):
+        kick = normal(rng)
+        dynamics[MOMENTUM, j] = kick * sqrt(dynamics[MASS, j])
+        energy += kick * kick / 2
+    return energy
+
+
+@compiled
+def _advance(dynamics: FloatArray, kick: float, drift: float) -> float:
+    """Return the kinetic energy."""
+    energy = 0.0
+    for j in range(dynamics.shape[1]):
+        dynamics[MOMENTUM, j] += kick * dynamics[GRADIENT, j]
+        velocity = dynamics[MOMENTUM, j] / dynamics[MASS, j]
+        dynamics[PROPOSAL, j] += drift * velocity
+        energy += dynamics[MOMENTUM, j] * velocity / 2
+    return energy
+
+
+@compiled
+def _tune_mass(dynamics: FloatArray, sticks: int) -> None:
     """Set masses to the mean squared gradient, which estimates the mean curvature.
 
     Labels switch, so each kind of component variable takes the largest mass of its kind.
     """
-    curvature, mass = dynamics.curvature, dynamics.mass
-    for j in range(mass.size):
+    size = dynamics.shape[1]
+    for j in range(size):
         # The cap lets the huge gradients of the first sweeps be forgotten.
-        squared = min(dynamics.gradient[j] ** 2, 50 * curvature[j])
-        curvature[j] += _MEMORY * (squared - curvature[j])
-        mass[j] = max(curvature[j], 1.0)
-    sticks, rate_z, p_z = component_starts(mass, components)
-    for start, stop in ((sticks, rate_z), (rate_z, p_z), (p_z, mass.size)):
+        squared, old = dynamics[GRADIENT, j] * dynamics[GRADIENT, j], dynamics[CURVATURE, j]
+        new = old + _MEMORY * ((squared if squared < 50 * old else 50 * old) - old)
+        dynamics[CURVATURE, j], dynamics[MASS, j] = new, new if new > 1 else 1.0
+    components = (size - sticks + 1) // 3
+    for stop in range(size, sticks, -components):
+        kind = range(stop - components if stop - components > sticks else sticks, stop)
         largest = 1.0
-        for j in range(start, stop):
-            largest = max(largest, mass[j])
-        for j in range(start, stop):
-            mass[j] = largest
+        for j in kind:
+            largest = dynamics[MASS, j] if dynamics[MASS, j] > largest else largest
+        for j in kind:
+            dynamics[MASS, j] = largest

@@ -1,0 +1,195 @@
+"""What every fit that consists of posterior draws has in common."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+
+from gmle_ppl._types import Atoms, Eta, FloatArray, IntArray
+from gmle_ppl.bayes import settings
+from gmle_ppl.bayes.convergence import diagnose, shortfalls
+from gmle_ppl.fit import Check, Fit, Groups
+from gmle_ppl.interval import Interval
+from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
+from gmle_ppl.samples.base import Sample
+from gmle_ppl.samples.cells import group_index
+from gmle_ppl.samples.keys import number_levels
+from gmle_ppl.samples.strata import Strata
+from gmle_ppl.target import Target, finite_eta, with_unobserved
+
+if TYPE_CHECKING:
+    from gmle_ppl.bayes.loo import LeaveOneOut
+
+DRAW = ("chain", "draw")
+
+
+def observed_share(sample: Sample) -> FloatArray:
+    """Return the share of each unit's people to whom an odds ratio does not apply."""
+    return sample.observed_share if isinstance(sample, Strata) else np.zeros(len(sample))
+
+
+def unit_values(
+    atoms: Atoms, observed: FloatArray, eta: Eta | None, odds_ratio: float
+) -> FloatArray:
+    """Return p under an odds ratio, or `eta` of that and the other parameters."""
+    p = with_unobserved(atoms["p"], observed, odds_ratio)
+    return p if eta is None else finite_eta(eta, {**atoms, "p": p})
+
+
+def judged_target(sample: Sample) -> Target:
+    """Return the sample's target, in the domains on the worst of which convergence is judged."""
+    if not (isinstance(sample, Strata) and sample.spec.by):
+        return sample.aim
+    codes = [number_levels(sample.keys[name])[0] for name in sample.spec.by]
+    return sample.aim.replace(domains=group_index(codes))
+
+
+def tails(confidence_level: float) -> list[float]:
+    """Return the quantiles of an equal-tailed interval."""
+    return [(1 - confidence_level) / 2, (1 + confidence_level) / 2]
+
+
+class DrawnFit(Fit):
+    """A fit held as an ArviZ `trace`, whose "posterior" group has the target as "mean_p"."""
+
+    def __init__(self, sample: Sample, trace: xr.DataTree) -> None:
+        self.sample, self.trace = sample, trace
+
+    @abstractmethod
+    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray:
+        """Return posterior draws, chains by draws by domains."""
+
+    @abstractmethod
+    def _distinct_log_likelihood(self) -> tuple[FloatArray, IntArray]:
+        """Return the log-likelihood by chain, draw and distinct unit, and each unit's place."""
+
+    @abstractmethod
+    def _log_prior(self) -> xr.Dataset:
+        """Return the log prior density of each free variable."""
+
+    def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
+        return self.target_draws(target, odds_ratio).mean(axis=(0, 1))
+
+    def ends(
+        self, target: Target, odds_ratio: float, confidence_level: float
+    ) -> tuple[FloatArray, FloatArray]:
+        draws = self.target_draws(target, odds_ratio)
+        low, high = np.quantile(draws, tails(confidence_level), axis=(0, 1))
+        return low, high
+
+    @property
+    def draws(self) -> FloatArray:
+        """Mean p, chains by draws."""
+        aim = self.sample.aim
+        return self.target_draws(aim, aim.central_odds_ratio)[..., 0]
+
+    @property
+    def _mean_p(self) -> FloatArray:
+        return self.trace["posterior"].dataset["mean_p"].values
+
+    def credible_interval(self, confidence_level: float = 0.95) -> Interval:
+        """Return the equal-tailed interval for mean p."""
+        found = self.interval(confidence_level)
+        return Interval(found.low, found.high, confidence_level)
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Any]:
+        """R-hat, ESS and MCSE of mean p, and facts about the run. Only NUTS can diverge.
+
+        With domains it also has the worst domain's, as "domain_r_hat" and so on.
+        """
+        stats, draws = self.trace["sample_stats"].dataset, self._mean_p
+        return {
+            **diagnose(draws),
+            **{name: float(v) for name, v in stats.attrs.items() if name.startswith("domain_")},
+            "divergences": int(stats["diverging"].values.sum()) if "diverging" in stats else 0,
+            "sampler": str(self.trace["posterior"].attrs["sampler"]),
+            "chains": draws.shape[0],
+            "draws": draws.shape[1],
+        }
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """A short phrase for each diagnostic that failed."""
+        found = self.diagnostics
+        wanted = self.trace["posterior"].attrs.get("target_ess", settings.MIN_BULK_ESS)
+        failed = [phrase for phrase, need in shortfalls(found, wanted).items() if not need < 1]
+        if found["divergences"]:
+            failed.append(f"divergences: {found['divergences']}")
+        if found.get("last_stick_weight", 0) >= settings.MAX_LAST_STICK_WEIGHT:
+            failed.append(f"the last stick holds {found['last_stick_weight']:.1%}")
+        return tuple(failed)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every diagnostic passed."""
+        return not self.problems
+
+    @property
+    def remark(self) -> str:  # type: ignore[override]
+        """A few words for the table."""
+        if self.problems:
+            return f"not converged: {', '.join(self.problems)}"
+        return "R-hat {r_hat:.3f}, {ess_bulk:,.0f} effective draws".format(**self.diagnostics)
+
+    def checks(self, seed: int) -> list[Check]:
+        found = self.diagnostics
+        sentence = (
+            "{chains} chains of {draws:,} draws. R-hat {r_hat:.3f}; {ess_bulk:,.0f} effective "
+            "draws, {ess_tail:,.0f} in the tails; Monte Carlo error {mcse:.5f}; "
+            "{divergences} divergences"
+        )
+        if "last_stick_weight" in found:
+            sentence += "; the last of {components} sticks holds {last_stick_weight:.2%}"
+        if "domain_r_hat" in found:
+            sentence += (
+                ". At worst a domain has R-hat {domain_r_hat:.3f} and {domain_ess_bulk:,.0f} "
+                "effective draws"
+            )
+        sentence = sentence.format(**found) + "."
+        if self.problems:
+            sentence = f"Not converged: {'; '.join(self.problems)}. {sentence}"
+        return [Check("Posterior sampling", "pass" if self.converged else "fail", sentence)]
+
+    def log_likelihood(self) -> xr.DataArray:
+        """Return each stratum's log-likelihood, by chain, draw and stratum, as ArviZ takes it."""
+        entries = self._mean_p.size * len(self.sample)
+        refuse_above(entries, MAX_MATRIX_ENTRIES, "log-likelihoods, which loo() does without,")
+        values, place = self._distinct_log_likelihood()
+        values, dims = values[..., place], (*DRAW, "stratum")
+        coords = dict(zip(dims, map(np.arange, values.shape), strict=True))
+        return xr.DataArray(values, coords, dims, name="strata")
+
+    def loo(self) -> "LeaveOneOut":
+        """Return PSIS leave-one-stratum-out cross-validation, which ``az.compare`` takes."""
+        from gmle_ppl.bayes.loo import leave_one_out
+
+        return leave_one_out(self.trace["posterior"].to_dataset(), *self._distinct_log_likelihood())
+
+    def to_arviz(self) -> xr.DataTree:
+        """Return the trace with "log_likelihood" by stratum and "log_prior", for all of ArviZ."""
+        tree = self.trace.copy()
+        tree["log_likelihood"] = self.log_likelihood().to_dataset()
+        tree["log_prior"] = self._log_prior()
+        return tree
+
+    def to_groups(self) -> Groups:
+        return self.trace.to_dict()
+
+    @classmethod
+    def from_groups(cls, sample: Sample, groups: Groups) -> Self:
+        return cls(sample, xr.DataTree.from_dict(dict(groups)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A cached PyMC model does not pickle, and everything cached follows from these two.
+        return type(self), (self.sample, self.trace)
+
+    def __repr__(self) -> str:
+        interval, found = self.credible_interval(), self.diagnostics
+        return (
+            f"<{type(self).__name__}: mean p {self.estimate:.3f}, 95% interval {interval.low:.3f} "
+            f"to {interval.high:.3f}; {found['chains']} chains of {found['draws']:,} draws; "
+            f"{'converged' if self.converged else self.remark}>"
+        )
