@@ -40,10 +40,11 @@ class TermLayout:
         for (link, term), block in zip(self.terms, self.blocks, strict=True):
             basis = _basis(term)
             mean = np.bincount(term.codes[units], centring, basis.shape[0]) @ basis
-            level = np.append(starts[id(term.codes)] + basis.row, np.zeros(term.width))
-            effect = block.start + np.append(basis.col, np.arange(term.width))
+            entry = basis.tocoo()
+            level = np.append(starts[id(term.codes)] + entry.row, np.zeros(term.width))
+            effect = block.start + np.append(entry.col, np.arange(term.width))
             parts.append(
-                np.array([np.full(level.size, link), level, effect, [*basis.data, *-mean]])
+                np.array([np.full(level.size, link), level, effect, [*entry.data, *-mean]])
             )
         entries = np.hstack(parts)
         self.places, self.loading = entries[:3].T.astype(np.uint32, order="C"), entries[3].copy()
@@ -79,5 +80,5 @@ class TermLayout:
         return np.concatenate(parts).clip(0)
 
 
-def _basis(term: Term) -> sparse.coo_array:
-    return sparse.coo_array(sparse.eye_array(term.width) if term.basis is None else term.basis)
+def _basis(term: Term) -> sparse.csr_array:
+    return sparse.csr_array(sparse.eye_array(term.width) if term.basis is None else term.basis)
