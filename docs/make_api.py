@@ -1,25 +1,36 @@
 """Write docs/api.md from the docstrings: ``python docs/make_api.py``."""
 
 import inspect
+import textwrap
 from functools import cached_property
 from pathlib import Path
 
 import gmle_ppl as gp
-from gmle_ppl.bayes import Posterior
-from gmle_ppl.comparison.baselines import Estimate
-from gmle_ppl.comparison.compare import Comparison
-from gmle_ppl.comparison.contrast import Contrast
+from gmle_ppl.api.results import Comparison, Contrast
+from gmle_ppl.bayes.estimator import PyMCFit
+from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.gmle.exact import Solution
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.gmle.intervals import LikelihoodInterval
 from gmle_ppl.samples.base import Sample
 
 PATH = Path(__file__).with_name("api.md")
-RESULTS = (Comparison, Contrast, GMLEFit, LikelihoodInterval, Posterior, Estimate, Solution)
+RESULTS = (
+    *(Comparison, Contrast, gp.Fit, GMLEFit, Posterior, PyMCFit),
+    *(gp.Estimate, LikelihoodInterval, Solution),
+)
+INTRODUCTION = """# API reference
+
+Written from the docstrings by `docs/make_api.py`. A member that several classes share is described
+under the first.
+"""
+# These serve only the estimators, or those who write one.
+SAMPLE_INTERNALS = {*dir(Sample), "log_response", "outcome_counts", "part"}
+FIT_INTERNALS = {"estimates", "ends", "target_draws", "to_groups", "from_groups", "finished"}
 
 
 def call_form(name, function):
-    signature = inspect.signature(function)
+    signature = inspect.signature(function.__init__ if inspect.isclass(function) else function)
     bare = [
         parameter.replace(annotation=parameter.empty)
         for parameter in signature.parameters.values()
@@ -29,38 +40,45 @@ def call_form(name, function):
 
 
 def members(cls):
-    """Public methods and properties, without those that only serve the estimators."""
-    for name in dir(cls):
+    """Yield the form and the docstring of each public method and property."""
+    hidden = SAMPLE_INTERNALS if issubclass(cls, Sample) else set()
+    hidden = FIT_INTERNALS if gp.Fit in cls.__mro__[1:] else hidden
+    for name in sorted(name for name in set(dir(cls)) - hidden if not name.startswith("_")):
         value = inspect.getattr_static(cls, name)
-        if name.startswith("_") or (issubclass(cls, Sample) and hasattr(Sample, name)):
-            continue
+        inherited = (vars(parent)[name].__doc__ for parent in cls.__mro__ if name in vars(parent))
+        text = inspect.cleandoc(next(filter(None, inherited), ""))
         if isinstance(value, property | cached_property):
-            yield name, inspect.getdoc(getattr(cls, name))
-        elif inspect.isroutine(getattr(cls, name)):
-            yield call_form(name, getattr(cls, name)), inspect.getdoc(getattr(cls, name))
+            yield name, text
+        elif inspect.isroutine(value):
+            yield call_form(name, getattr(cls, name)), text
 
 
-def entry(name, value, *, called=True):
+def entry(name, value, described, *, called=True):
     parts = [f"{call_form(name, value)}\n\n" * called + inspect.getdoc(value)]
-    if inspect.isclass(value):
-        parts += [
-            f".{form}\n" + "\n".join(f"    {line}".rstrip() for line in text.splitlines())
-            for form, text in members(value)
-            if text
-        ]
+    found = [member for member in members(value) if member[1]] if inspect.isclass(value) else []
+    parts += [
+        f".{f}\n{textwrap.indent(text, '    ')}" for f, text in found if (f, text) not in described
+    ]
+    if shared := [f".{form}" for form, text in found if (form, text) in described]:
+        parts.append("\n".join(["As above:", *shared]))
+    described.update(found)
     return f"### {name}\n\n```text\n" + "\n\n".join(parts) + "\n```\n"
 
 
 def render():
-    sections = ["# API reference\n\nWritten from the docstrings by `docs/make_api.py`.\n"]
-    top = {name: getattr(gp, name) for name in gp.__all__}
-    sections += ["## gmle_ppl\n", *(entry(n, v) for n, v in top.items() if callable(v))]
-    sections += ["## Results\n", *(entry(cls.__name__, cls, called=False) for cls in RESULTS)]
-    for name, module in top.items():
-        if inspect.ismodule(module):
-            public = {n: getattr(module, n) for n in module.__all__}
-            sections += [f"## gmle_ppl.{name}\n"]
-            sections += [entry(n, v) for n, v in public.items() if callable(v)]
+    described = set()
+
+    def entries(module):
+        public = {name: getattr(module, name) for name in module.__all__}
+        return [
+            entry(n, v, described) for n, v in public.items() if callable(v) and v not in RESULTS
+        ]
+
+    sections = [INTRODUCTION, "## gmle_ppl\n", *entries(gp), "## Results\n"]
+    sections += [entry(cls.__name__, cls, described, called=False) for cls in RESULTS]
+    for name in gp.__all__:
+        if inspect.ismodule(module := getattr(gp, name)):
+            sections += [f"## gmle_ppl.{name}\n", *entries(module)]
     return "\n".join(sections)
 
 

@@ -26,7 +26,8 @@ _HOMES = {
     "raking": "comparison.raking",
     "mrp": "regression.mrp",
     "gmle": "gmle.fit",
-    "posterior": "bayes",
+    "posterior": "bayes.posterior",
+    "pymc": "bayes.estimator",
     "gmle, format 1": "saving.format_1.gmle",
 }
 _COLUMNS = ["estimate", "low", "high"]

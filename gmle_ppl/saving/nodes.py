@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def sample_to_dataset(sample: Sample) -> xr.Dataset:
         return names.get(id(array))
 
     derived = {name: getattr(sample, name) for name in _DERIVED if hasattr(sample, name)}
-    text = to_text((given, sample.spec, derived), shelve)
+    guesses = {name: (each.centre, each.spread) for name, each in sample.parameters.items()}
+    text = to_text((given, sample.spec, derived, guesses), shelve)
     return xr.Dataset(variables, attrs={"model": model, "parts": text})
 
 
@@ -56,8 +58,14 @@ def sample_from_dataset(dataset: xr.Dataset) -> Any:
     arrays = {name: variable.values for name, variable in dataset.variables.items()}
     for array in arrays.values():
         array.flags.writeable = False
-    given, spec, derived = from_text(dataset.attrs["parts"], arrays)
-    return with_derived(MODELS[dataset.attrs["model"]](**given)._with(spec=spec), derived)
+    given, spec, derived, guesses = from_text(dataset.attrs["parts"], arrays)
+    sample = with_derived(MODELS[dataset.attrs["model"]](**given)._with(spec=spec), derived)
+    # A trace is measured from these centres.
+    parameters = {
+        name: replace(sample.parameters[name], centre=centre, spread=spread)
+        for name, (centre, spread) in guesses.items()
+    }
+    return with_derived(sample, derived | {"parameters": parameters})
 
 
 def with_derived[S: Sample](sample: S, derived: Mapping[str, Any]) -> S:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gmle_ppl.bayes import DPPrior, Posterior
+from gmle_ppl.bayes.posterior import Posterior
+from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.fit import Groups
 from gmle_ppl.samples.design import Design, Term
 from gmle_ppl.saving.format_1.units import Banding
