@@ -12,6 +12,7 @@ from gmle_ppl.saving.values import from_text, to_text
 
 # Compression has a fixed cost of a few kilobytes a variable.
 _LEAST_COMPRESSED_BYTES = 4096
+_LARGEST_CHUNK_BYTES = 2**24
 _COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": True}
 # Every text in a variable is padded to the longest.
 _LONGEST_TEXT = 256
@@ -76,14 +77,18 @@ def _quoted(name: Hashable) -> str:
 
 def _encode_variable(variable: xr.Variable) -> xr.Variable:
     values, attrs = variable.values, _encode_attrs(variable.attrs)
-    dimensions, encoding = list(map(_quoted, variable.dims)), {}
+    dimensions = list(map(_quoted, variable.dims))
+    encoding: dict[str, Any] = {}
     if values.dtype.kind in "OU" and values.size and all(map(_is_text, values.flat)):
         attrs["text_as"], encoding["dtype"] = values.dtype.str, "S1"
     elif not (values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64)):
         values = np.frombuffer(to_text((variable.dims, values)).encode(), np.uint8)
         attrs["json_of"], dimensions = "dimensions and values", [f"bytes_{values.size}"]
-    compression = _COMPRESSED if values.nbytes >= _LEAST_COMPRESSED_BYTES else {}
-    return xr.Variable(dimensions, values, attrs, encoding | compression)
+    if values.nbytes >= _LEAST_COMPRESSED_BYTES:
+        # The default chunks are small and padded, which undoes most of the gain.
+        whole = values.nbytes <= _LARGEST_CHUNK_BYTES and "dtype" not in encoding
+        encoding |= _COMPRESSED | ({"chunksizes": values.shape} if whole else {})
+    return xr.Variable(dimensions, values, attrs, encoding)
 
 
 def _decode_variable(variable: xr.Variable) -> xr.Variable:
