@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gmle_ppl.reading.column import MISSING_WORDS, as_list
+from gmle_ppl.reading.column import as_list
 from gmle_ppl.reading.counts import numbers_rows
 from gmle_ppl.reading.keys import key_values, refuse_duplicates, rows_in
 from gmle_ppl.reading.numbers import numbers_or_nan, read_numbers
@@ -29,15 +29,15 @@ def join_areas(tally: Tally, areas: Table, request: Request) -> Tally:
     added = [name for name in areas.others(joining) if not numbers_rows(areas, name)]
     if not added:
         raise areas.error(f"there are no predictors beside the key. {areas.listing()}")
-    predictors = []
+    predictors, first = [], np.unique(areas.rows, return_index=True)[1]
     for name in added:
-        absent = areas[name].is_in(MISSING_WORDS) | areas[name].declared_missing()
+        absent = areas[name].absent
         numeric = ~np.isnan(numbers_or_nan(areas, name)) & (not areas[name].value_labels)
-        if numeric.sum() > (~absent).sum() / 2:
+        if numeric.any() and (numeric | absent)[first].mean() >= 0.5:
             read_numbers(areas, name, needed=~absent)  # A stray word must not make categories.
             predictors += [name] * (not isinstance(key_values(areas, name)[absent.argmin()], str))
         if absent.any():
-            lacking = np.unique(areas.rows[absent]).size
+            lacking = absent[first].sum()
             areas.note(f"Areas with no {name} in {areas.name}: {lacking:,}, kept without it.")
     return replace(
         tally,

@@ -20,7 +20,7 @@ from gmle_ppl.validation import MISSING_LEVEL
 type Cells = NDArray[Any] | pd.api.extensions.ExtensionArray
 type Mask = NDArray[np.bool_]
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", ".", MISSING_LEVEL)
+MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", ".", MISSING_LEVEL}
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FLOATED_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0|(\.\d+)?[eE]\+\d\d)")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?")
@@ -36,6 +36,8 @@ def cells_of(values: Any) -> Cells:
 
 def factorize(cells: Cells) -> tuple[IntArray, Cells]:
     """Number distinct cells in order of first appearance, and list them."""
+    if cells.dtype == np.int64 and np.all(cells[1:] > cells[:-1]):
+        return np.arange(len(cells)), cells  # Numbered rows, which need no hashing.
     # Without a hint pandas makes room for every row to differ, which is slow when few do.
     return pd.factorize(cells, use_na_sentinel=False, size_hint=1024)
 
@@ -170,8 +172,9 @@ class Column:
             return np.zeros(len(self.cells), dtype=bool)
         return (self.levels == "")[self.codes]
 
+    @cached_property
     def declared_missing(self) -> Mask:
-        """Mark the rows whose code the file itself declares missing."""
+        """Which rows have a code that the file itself declares missing."""
         codes, distinct = self.stored
         hits = np.zeros(len(distinct), dtype=bool)
         for low, high in self.missing_ranges:
@@ -179,6 +182,12 @@ class Column:
                 isinstance(c, str) == isinstance(low, str) and low <= c <= high for c in distinct
             ]
         return hits[codes]
+
+    @cached_property
+    def absent(self) -> Mask:
+        """Which rows are blank, hold a word such as NA, or are declared missing."""
+        words = [text.lower() in MISSING_WORDS for text in self.spellings()]
+        return np.array(words)[self.codes] | self.declared_missing
 
     def text(self, position: int) -> str:
         """Return one row's value, for a message."""
@@ -189,15 +198,17 @@ class Column:
         levels = np.array(self.spellings(), dtype=object) if self.holds_integers else self.levels
         return np.where(levels == "", MISSING_LEVEL, levels)[self.codes]
 
+    @cached_property
+    def _forms(self) -> list[tuple[Callable[[Any], str], NDArray[Any]]]:
+        forms = [(fold, False), (as_token, False), *[(as_token, True)] * bool(self.value_labels)]
+        return [(f, np.array([*map(f, self.spellings(coded=c))], dtype=object)) for f, c in forms]
+
     def levels_called(self, values: Iterable[Any]) -> Mask:
         """Mark the levels that `values` name. A label outranks a code, and "007" outranks 7."""
         hits = np.zeros(self.levels.size, dtype=bool)
-        labels, codes = self.spellings(), self.spellings(coded=True)
-        forms = [(fold, labels), (as_token, labels), (as_token, codes)]
-        known = [(form, np.array(list(map(form, texts)), dtype=object)) for form, texts in forms]
-        is_label = set(map(as_token, self._label_of_code.values()))
+        labels = set(map(as_token, self._label_of_code.values()))
         for value in values:
-            tried = known[:2] if as_token(value) in is_label else known
+            tried = self._forms[:2] if as_token(value) in labels else self._forms
             hits |= next((m for form, texts in tried if (m := texts == form(value)).any()), False)
         return hits
 

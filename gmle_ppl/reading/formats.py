@@ -150,9 +150,8 @@ def from_data_frame(data: Any, name: str) -> Table:
 
 def _polars_cells(column: Any) -> Cells:
     # As floats, which gaps would make them, integers above 2^53 merge.
-    if column.dtype.is_temporal() or (column.dtype.is_integer() and column.has_nulls()):
-        column = column if column.dtype.base_type().__name__ == "Duration" else column.cast(str)
-    return column.to_numpy()
+    gappy = column.dtype.is_integer() and column.has_nulls()
+    return cells_of(pd.Series((column.cast(str) if gappy else column).to_numpy()))
 
 
 def _table(name: str, columns: list[Column], length: int) -> Table:

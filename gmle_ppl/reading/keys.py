@@ -1,5 +1,6 @@
 """The columns that tell strata apart, and how two tables' keys are matched."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ from gmle_ppl.reading.column import (
 from gmle_ppl.reading.numbers import numbers_or_nan
 from gmle_ppl.reading.table import Table
 from gmle_ppl.validation import MISSING_LEVEL
+
+_MAY_BE_NUMBER = re.compile(r"-?(?!0\d)[\d.,][\d.,'\u2019\seE+-]*")
 
 
 def combine_codes(codes: Sequence[IntArray]) -> IntArray:
@@ -170,19 +173,18 @@ def key_values(table: Table, name: str) -> NDArray[Any]:
     column = table[name]
     if column.holds_integers:
         return np.asarray(column.cells)
-    present = (text for text in column.levels if fold(text) not in MISSING_WORDS)
-    if not next(present, "a")[-1].isdigit() or any(text[:1].isalpha() for text in present):
+    present = (text for text in column.levels if text.lower() not in MISSING_WORDS)
+    if not all(map(_MAY_BE_NUMBER.fullmatch, present)) or column.absent.all():
         return column.texts()
-    absent = column.levels_called(MISSING_WORDS)
-    texts = column.levels[~absent]
-    if all(map(PLAIN_INTEGER.fullmatch, texts)):
+    first = is_first(column.codes)
+    absent = column.absent[first]
+    if all(map(PLAIN_INTEGER.fullmatch, column.levels[~absent])):
         numbers: NDArray[Any] = np.where(absent, "0", column.levels).astype(np.int64)
     else:
-        numbers = numbers_or_nan(table, name)[is_first(column.codes)]
+        numbers = numbers_or_nan(table, name)[first]
         known = numbers[~absent]
-        padded = any(text[:1] in "0+" and text[1:2].isdigit() for text in texts)
         inexact = not (np.abs(known) < 2**53).all() or np.unique(known).size < known.size
-        if padded or inexact or column.value_labels:
+        if inexact or column.value_labels:
             return column.texts()
     if absent.any():
         numbers = np.where(absent, MISSING_LEVEL, numbers.astype(object))
@@ -190,9 +192,10 @@ def key_values(table: Table, name: str) -> NDArray[Any]:
 
 
 def label_rows(table: Table, keys: Sequence[str]) -> NDArray[Any] | None:
-    """Name each row by its keys."""
+    """Name each row by its keys: by a number if there is one key of whole numbers."""
     if len(keys) == 1:
-        values = key_values(table, keys[0])
-        return values if values.dtype.kind in "iu" else table[keys[0]].texts()
+        column = table[keys[0]]
+        whole = column.holds_integers or all(map(PLAIN_INTEGER.fullmatch, column.levels))
+        return key_values(table, keys[0]) if whole else column.texts()
     parts = zip(*(table[name].texts().tolist() for name in keys), strict=True)
     return np.fromiter(map(" / ".join, parts), dtype=object, count=len(table)) if keys else None

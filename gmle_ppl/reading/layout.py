@@ -48,16 +48,19 @@ def table_below(name: str, header_place: int, columns: Sequence[Column], length:
     return table.take(~_in_all(table, (column.blank for column in columns[::-1])))
 
 
-def without_remarks(table: Table, *, needs_numbers: bool, choice: str | None) -> Table:
-    """Leave out repeated headers and footnotes, and refuse a row that may be either or data."""
-    if choice == "keep":
-        return table
-    columns = list(table.columns.values())
-    if len(columns) > 1 and any(column.holds_integers for column in columns[:0:-1]):
+def without_remarks(table: Table, used: Sequence[str], numeric: bool, choice: str | None) -> Table:
+    """Leave out repeated headers and footnotes, and refuse a row that may be either or data.
+
+    The columns `used` are looked at first. If they are `numeric`, a row of data needs numbers.
+    """
+    head = next(iter(table.columns))
+    order = [name for name in dict.fromkeys([*used[::-1], *table.columns]) if name != head]
+    if choice == "keep" or any(table[name].holds_integers for name in used if name != head):
         return table  # A column with no gaps rules them out.
-    repeats = (c.levels[c.codes] == c.header if not c.holds_integers else False for c in columns)
+    columns = (table[name] for name in [*order, head])
+    repeats = (not c.holds_integers and (c.levels == c.header)[c.codes] for c in columns)
     table = table.leave_out(_in_all(table, repeats), "a repeated header")
-    first, *rest = table.columns.values()
+    first, rest = table[head], [table[name] for name in order]
     places = np.arange(len(table))
     lone = _in_all(table, (column.blank for column in rest))
     if not rest:
@@ -75,7 +78,7 @@ def without_remarks(table: Table, *, needs_numbers: bool, choice: str | None) ->
         wordy = bool(rest) and len(text.split()) >= words
         bare = bool(rest) and place >= len(table) - table.bare_lines and not text.isdigit()
         set_off = table.rows[place] - table.rows[last_full] > place - last_full
-        if place > last_full and (bare or ((marked or wordy) and (set_off or needs_numbers))):
+        if place > last_full and (bare or ((marked or wordy) and (set_off or numeric))):
             table.note(f"Left out a footnote, {table.name}, {table.row(place)}: {text}")
         elif not marked:
             continue

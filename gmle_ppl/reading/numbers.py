@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.reading.column import MISSING_WORDS, Mask, plain_characters
+from gmle_ppl.reading.column import Mask, plain_characters
 from gmle_ppl.reading.table import Table
 from gmle_ppl.validation import Checker
 
@@ -22,7 +22,7 @@ def read_numbers(
     values, *rivals = _readings(table, name, whole)
     bad = np.isnan(values)
     if needed is not None and bad.any():
-        bad &= needed | ~(column.is_in(MISSING_WORDS) | column.declared_missing())
+        bad &= needed | ~column.absent
     if bad.any():
         text = column.text(position := int(bad.argmax()))
         problem = f"is '{text}', which is not a number" if text else "is missing"
@@ -64,7 +64,7 @@ def _readings(table: Table, name: str, whole: bool) -> list[FloatArray]:
         readings = [np.fmax(point, comma)]  # Fixed decimals would show in every cell.
     elif table.comma_separated and not (some_are_bare and (point < comma).any()):
         readings = [point]
-    return [np.where(column.declared_missing(), np.nan, values[codes]) for values in readings]
+    return [np.where(column.declared_missing, np.nan, values[codes]) for values in readings]
 
 
 def _parse(texts: pd.Series, mark: str) -> FloatArray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gmle_ppl.reading.column import MISSING_WORDS, Column, Mask, as_token, suggestion
+from gmle_ppl.reading.column import Column, Mask, as_token, suggestion
 from gmle_ppl.reading.table import Table
 
 _YES = ("1", "yes", "y", "t")
@@ -16,7 +16,7 @@ def read_flag(table: Table, name: str, asked: Mask) -> tuple[Mask, Mask]:
     """Return which rows say that the person responded, and which say nothing."""
     column = table[name]
     yes, no = _yes_and_no(column)
-    absent = ~yes & ~no & (column.is_in(MISSING_WORDS) | column.declared_missing())
+    absent = ~yes & ~no & column.absent
     fix = "Write it as 1 or 0, yes or no, or true or false."
     table.refuse(asked & ~(yes | no | absent), name, f"is neither yes nor no. {fix}")
     return yes, absent
@@ -34,7 +34,7 @@ def read_sides(
     one, zero, absent = column.is_in(ones), column.is_in(zeros), column.is_in(missing)
     clash = (one & zero) | ((one | zero) & absent)
     table.refuse(clash, name, f"is in two of {first}, {second} and missing. Choose one.")
-    known = ~absent & (one | zero | ~(column.is_in(MISSING_WORDS) | column.declared_missing()))
+    known = ~absent & (one | zero | ~column.absent)
     answered, holds = asked & known, f"the column holds {column.listing()}"
     unclaimed = column.levels[np.unique(column.codes[known & ~one & ~zero])]
 

@@ -65,8 +65,9 @@ class Opener:
         self.notes += table.notes
         table = replace(table, decimal=self.request.decimal, notes=self.notes)
         if len(table) and table.columns and not typed:
+            used = [found for name in expected for found in table.candidates(name)]
             numeric = any(map(table.candidates, amounts))
-            table = without_remarks(table, needs_numbers=numeric, choice=self.request.totals)
+            table = without_remarks(table, used, numeric, self.request.totals)
         if not len(table):
             raise table.error(f"there are no rows of data. {table.listing()}")
         return table

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.reading.column import MISSING_WORDS, Mask
+from gmle_ppl.reading.column import Mask
 from gmle_ppl.reading.keys import describe, group_rows, is_first
 from gmle_ppl.reading.numbers import read_numbers
 from gmle_ppl.reading.request import Request
@@ -25,11 +25,8 @@ def read_design(whole: Table, observed: Mask, request: Request) -> tuple[Mask, d
     clusters = [whole.find(name, "cluster") for name in request.cluster]
     listed = np.ones(len(whole), dtype=bool)
     for name in [*strata, *clusters]:
-        column = whole[name]
-        absent = column.blank if column.holds_integers else column.is_in(MISSING_WORDS)
-        absent = absent | column.declared_missing()
-        whole.refuse(absent & observed, name, "is missing for a person with an outcome.")
-        listed &= ~absent
+        whole.refuse(whole[name].absent & observed, name, "is missing for a respondent.")
+        listed &= ~whole[name].absent
     table = whole.take(listed)
     stratum = group_rows(table, strata)
     # Surveys number their clusters afresh in each design stratum.

@@ -4,7 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from gmle_ppl import read_strata
+from gmle_ppl import Strata, read_strata
 
 
 def test_usual_names_match_in_any_case_and_other_columns_become_keys(saved):
@@ -123,3 +123,35 @@ def test_a_count_column_can_also_be_the_size():
     table = pd.DataFrame({"x": [1, 0], "k": [2, 1], "kappa": [4, 3]})
     strata = read_strata(table, size="kappa")
     assert strata.invited.tolist() == strata.size.tolist() == [4, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "covariates"),
+    [
+        ("state,age,x,k,K_full\nAL,1,1,2,9\nAL,2,0,3,8\nNY,1,1,4,7\n", ("state", "age")),
+        ("state,X_full,x,k\nAL,5,1,2\nAL,6,0,3\n", ("state",)),
+        ("state,x,k,votes\nAL,1,2,5\nAL,0,3,6\n", ("state",)),
+        ("share,x,k\n0.5,1,2\n0.1,0,3\n", ()),
+        ("state,x,k,verdict\nAL,1,2,high\nAL,0,3,high\n", ("state",)),
+        (",town,x,k\n0,A,3,4\n1,B,2,3\n", ("town",)),
+    ],
+)
+def test_only_columns_that_cannot_hold_the_answer_are_default_covariates(saved, text, covariates):
+    assert read_strata(saved(text)).covariates == covariates
+
+
+def test_a_row_number_names_no_stratum_and_numbers_stay_numbers(saved):
+    strata = read_strata(saved(",town,icd,income,x,k\n0,A,7.1,1.5,3,4\n1,B,7.10,NA,2,3\n"))
+    assert strata.labels.tolist() == ["A", "B"]
+    assert strata.keys["icd"].tolist() == ["7.1", "7.10"]
+    assert strata.keys["income"].tolist() == [1.5, "(missing)"]
+
+
+def test_pandas_columns_are_never_paired_against_their_indexes():
+    table = pd.DataFrame({"x": [1, 0, 2], "k": [2, 1, 4], "N": [9, 0, 5]}, index=list("abc"))
+    for other in (table.N.sort_values(), table.N.reset_index(drop=True)):
+        with pytest.raises(ValueError, match="align them"):
+            Strata(table.x, table.k, keys={"n": other})
+    with pytest.raises(ValueError, match="different orders"):
+        Strata([1, 0, 2], [2, 1, 4], labels=list("cab"), size=table.N)
+    assert read_strata(table.sort_values("N"), size="N").index.tolist() == ["c", "a"]

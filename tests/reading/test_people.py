@@ -1,5 +1,6 @@
 """Respondent and invitee rows, with and without a frame."""
 
+import re
 from collections import Counter
 
 import pandas as pd
@@ -151,3 +152,34 @@ def test_every_invitee_is_counted_in_their_own_stratum(tmp_path_factory, people,
     assert strata.invited.tolist() == list(invited.values())
     assert strata.trials.tolist() == list(trials.values())
     assert strata.successes.tolist() == list(successes.values())
+
+
+@pytest.mark.parametrize("failure", [None, "Disagree"])
+def test_a_misspelt_value_is_an_error_with_the_nearest_match(failure):
+    rows = pd.DataFrame({"g": "a", "y": ["Agree", "Strongly agree", "Strongly agree"]})
+    with pytest.raises(ValueError, match="did you mean 'Strongly agree'"):
+        read_strata(
+            rows, outcome="y", strata="g", success=["Agree", "Strongly agre"], failure=failure
+        )
+
+
+TOWNS = ["a", "Total knee replacement", "All", "All Saints", "Sum", "Grand total hip", "town", ""]
+
+
+@settings(max_examples=60)
+@given(
+    people=st.lists(
+        st.tuples(st.sampled_from(TOWNS), st.sampled_from(["0", "1", "", "NA"]), st.booleans())
+    ),
+    footer=st.sampled_from(["", "Source: our survey", "(9 rows)"]),
+)
+def test_people_read_and_people_reported_add_up_to_the_file(tmp_path_factory, people, footer):
+    people = [("a", "1", True), *people]
+    path = tmp_path_factory.getbasetemp() / "everybody.csv"
+    path.write_text("\n".join(["town,y,adult", *(f"{t},{y},{a}" for t, y, a in people), footer]))
+    strata = read_strata(path, outcome="y", strata="town", where={"adult": True})
+    notes = " ".join(strata.notes)
+    kept, rows = map(int, re.search(r"Kept (\d+) of (\d+)", notes).groups())
+    silent = sum(map(int, re.findall(r"non-response: (\d+)", notes)))
+    assert strata.trials.sum() + silent + rows - kept == len(people)
+    assert strata.successes.sum() == sum(y == "1" and adult for _, y, adult in people)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gmle_ppl import read_strata
@@ -49,6 +50,25 @@ def test_thornton_keeps_the_people_without_a_village():
 
 def test_cces_cells_with_their_sizes():
     strata = read_strata(Path(FOLDER, "cces18_cells.csv"), size="N")
+    assert strata.covariates == ("state", "eth", "male", "age", "educ")
     assert strata.size[strata.trials == 0].sum() / strata.size.sum() == pytest.approx(
         0.34, abs=0.01
     )
+
+
+def test_a_census_table_loses_its_coded_totals():
+    rows = pd.DataFrame({"sex": [1, 2], "age": [30, 85], "y": [1, 0]})
+    options = {"frame": Path(FOLDER, "census_nj_agesex.csv"), "size": "POPEST2019_CIV"}
+    for keys, cells in [(["sex", "age"], 172), (["age"], 86), (["sex"], 2)]:
+        strata = read_strata(rows, outcome="y", strata=keys, **options)
+        assert (len(strata), strata.size.sum()) == (cells, 8_872_796)
+
+
+def test_nhanes_weights_give_r_s_estimate_and_are_no_counts():
+    path, options = Path(FOLDER, "nhanes2.csv"), {"outcome": "highbp", "strata": ["region", "race"]}
+    design = {"weight": "finalwgt", "cluster": "psuid", "design_strata": "stratid"}
+    survey = read_strata(path, **options, **design).survey
+    assert survey.weight @ survey.outcome / survey.weight.sum() == pytest.approx(0.36874, abs=1e-5)
+    assert (survey.design_stratum.max() + 1, survey.cluster.max() + 1) == (31, 62)
+    with pytest.raises(ValueError, match="weight='finalwgt'"):
+        read_strata(path, **options, count="finalwgt")

@@ -141,3 +141,15 @@ def test_what_is_written_is_read_back(tmp_path_factory, rows, separator, quoting
     strata = read_strata(path, totals="keep")
     assert strata.labels.tolist() == list(rows)
     assert list(zip(strata.successes, strata.trials, strict=True)) == list(rows.values())
+
+
+def test_a_guessed_code_page_is_named_in_a_note(saved):
+    path = saved("town,x,k\nTromsø,1,2\n", encoding="cp1252")
+    assert "encoding of counts.csv was guessed" in read_strata(path).notes[0]
+    assert read_strata(path, encoding="cp1252").notes == read_strata(saved(CLEAN)).notes == ()
+
+
+def test_ditto_marks_swallow_no_rows(saved):
+    path = saved('g\tby\ty\na\tAnn\t1\na\t"\t0\nb\tBo\t1\nb\t"\t0\n')
+    with pytest.raises(ValueError, match="row 3: a quote joins 3 rows"):
+        read_strata(path, outcome="y", strata="g")
