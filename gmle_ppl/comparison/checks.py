@@ -30,7 +30,7 @@ def run_checks(result: BaseComparison, *, refit: bool = True) -> list[Check]:
     for row, fit in joint.fits.items():
         checks += _own_checks(row, fit, joint)
     gmle, posterior = (joint.row_of(method) for method in ("gmle", "posterior"))
-    if gmle is not None:
+    if gmle is not None and (refit or not result.earlier_facts):
         checks.append(_identification(result, result.fits[gmle]))
     if posterior is not None:
         checks.append(_prior_sensitivity(joint.fits[posterior], joint.seed, refit))

@@ -1,7 +1,7 @@
 """Several estimators' fits to one sample."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,6 +36,8 @@ class BaseComparison(BaseResult):
         Each row's name in the registry of estimators, or "" for a user's function.
     separate_domains
         In a file of format 1 each domain had fits of its own, or None if it had no observations.
+    earlier_facts
+        For such a file, the `facts` that were otherwise when it was fitted.
     """
 
     sample: ProportionSample
@@ -43,6 +45,7 @@ class BaseComparison(BaseResult):
     methods: Mapping[str, str]
     misfits: tuple[str, ...] = ()
     separate_domains: Mapping[Hashable, Self | None] | None = None
+    earlier_facts: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.separate_domains and self.domain_rows is None:
@@ -107,6 +110,7 @@ class BaseComparison(BaseResult):
             "terms": joint.design.names,
             "assumptions": self.assumptions,
             "design_effect": getattr(joint, "design_effect", None) if is_strata else None,
+            **self.earlier_facts,
         }
 
     @property
@@ -131,6 +135,11 @@ class BaseComparison(BaseResult):
     @property
     def notes(self) -> tuple[str, ...]:
         notes, sample = list(self.sample.notes), self.sample
+        if self.earlier_facts:
+            notes.append(
+                "Fitted by an earlier version, without covariates and with each domain alone. Any "
+                "new interval uses the installed version."
+            )
         if unseen := [str(k) for k, part in (self.separate_domains or {}).items() if part is None]:
             notes.append(f"Domains with no observations, so no estimate: {', '.join(unseen)}.")
         if sample.spec.by and 1 < len(self._labels) < len(sample):
@@ -164,6 +173,11 @@ class BaseComparison(BaseResult):
     def failed(self) -> list[str]:
         missing = (self.whole or self).table["estimate"].isna()
         return [row for row, fit in self.fits.items() if missing[row] and not fit.finished]
+
+    @property
+    def shown_ladder(self) -> pd.DataFrame | None:
+        # Today's intervals would contradict a table that an earlier version made.
+        return None if self.earlier_facts else super().shown_ladder
 
     @property
     def _sample(self) -> ProportionSample:

@@ -227,6 +227,10 @@ class BaseContrast(BaseResult):
         return pd.DataFrame(cells, index, Summary._fields)
 
     @property
+    def shown_ladder(self) -> pd.DataFrame | None:
+        return None if self.treated.earlier_facts else super().shown_ladder
+
+    @property
     def _sample(self) -> Sample:
         return self.treated.sample
 

@@ -17,7 +17,7 @@ from gmle_ppl.samples.base import Sample
 type Function = Callable[[Any, Generator], Any]
 type Choice = str | Sequence[str] | Mapping[str, str | Function]
 
-OWN_DESCRIPTION = "Your own estimator."
+OWN_DESCRIPTION = "The analyst's own estimator."
 
 
 def always(sample: Sample) -> bool:
@@ -92,7 +92,7 @@ for _estimator in (
     Estimator(
         "naive",
         lambda sample, rng: NaiveFit(sample),
-        "The mean of X / K over the strata that are not empty.",
+        "The mean of the raw proportions of the strata that are not empty.",
         "#E69F00",
         always,
     ),
