@@ -12,6 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import gmle_ppl as gp
+from gmle_ppl.bayes import Posterior
 from gmle_ppl.gmle import exact
 from gmle_ppl.saving import damage
 
@@ -36,28 +37,32 @@ def assert_table(table, recorded):
     pd.testing.assert_frame_equal(table, pd.DataFrame.from_dict(recorded, "tight"), atol=1e-14)
 
 
+def assert_averages(fit, recorded, **tolerance):
+    moments = [(fit.mixing * fit.mixing[name] ** 2).sum() for name in ("rate", "p")]
+    np.testing.assert_allclose(moments, recorded["mixing_moments"], **tolerance)
+    np.testing.assert_allclose(fit.posterior_means(), recorded["posterior_means"], **tolerance)
+    np.testing.assert_allclose(fit.expect(eta), recorded["expect"], **tolerance)
+
+
 def assert_fit(fit, recorded):
     assert_close(fit.estimate, recorded["estimate"])
-    assert_close(fit.posterior_means(), recorded["posterior_means"])
-    assert_close(fit.expect(eta), recorded["expect"])
-    moments = [(fit.mixing * fit.mixing[name] ** 2).sum() for name in ("rate", "p")]
-    assert_close(moments, recorded["mixing_moments"])
-    units = fit.sample.cell_index
     if "draws" in recorded:
         np.testing.assert_array_equal(fit.trace["posterior"]["mean_p"], recorded["draws"])
         np.testing.assert_array_equal(fit.draws, recorded["draws"])
         assert_close(fit.log_likelihood().mean(("chain", "draw")), recorded["log_likelihood"])
         assert_close(fit.diagnostics["r_hat"], recorded["diagnostics"]["r_hat"])
-    else:
-        assert_close(fit.posterior_means(eta), recorded["eta_means"])
-        assert_close(fit.cell_probabilities()[units], recorded["cell_probabilities"])
-        for name in ("log_likelihood", "gap", "converged"):
-            assert getattr(fit, name) == recorded[name]
+        return
+    assert_averages(fit, recorded, rtol=1e-8)
+    assert_close(fit.posterior_means(eta), recorded["eta_means"])
+    assert_close(fit.cell_probabilities()[fit.sample.cell_index], recorded["cell_probabilities"])
+    for name in ("log_likelihood", "gap", "converged"):
+        assert getattr(fit, name) == recorded[name]
 
 
 def assert_result(result, recorded):
     assert result.heading == recorded["heading"]
-    assert set(recorded["notes"]) <= set(result.notes)
+    for note in recorded["notes"]:
+        assert note.removeprefix("Treated: ").removeprefix("Control: ") in result.notes
     assert_table(result.table, recorded["table"])
     if "arms" in recorded:
         assert_close(result.difference_draws, recorded["difference_draws"])
@@ -90,6 +95,17 @@ def test_it_opens_whole_reports_and_saves_again_with_no_new_fit(name, round_trip
         assert "earlier version" in result.to_html()
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if "contrast" not in name])
+def test_a_posterior_has_the_same_strata_and_g(name):
+    recorded = json.loads((FIXTURES / f"{name}.json").read_text())["fits"]["posterior"]
+    posterior = load(name).posterior
+    # Each stratum's p is now drawn, where it was averaged. Repeating the 20 draws of G leaves a
+    # Monte Carlo error of at most 0.5 / 100.
+    repeated = Posterior(posterior.sample, posterior.trace.isel(draw=np.arange(5000) % 10))
+    assert_averages(repeated, recorded, atol=4 * 0.005, rtol=0.005)
+    assert np.isfinite([posterior.loo().elpd, *posterior.prior_draws(5, rng=1)]).all()
+
+
 def test_labels_and_keys_keep_their_types():
     sample = load("format_1").sample
     assert sample.labels[2] == ("south", 1)
@@ -104,7 +120,6 @@ def test_labels_and_keys_keep_their_types():
         "domains",
         "estimates",
         "mixing",
-        "mixings",
         "rank",
         "shrinkage",
         "trace",

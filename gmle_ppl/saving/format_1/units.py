@@ -53,8 +53,8 @@ def read_sample(dataset: xr.Dataset) -> tuple[Strata | Attempts, Banding]:
         sample = Attempts(**arguments, **details["options"])
     else:
         keys = {key: column(f"key_{number}") for number, key in enumerate(details["keys"])}
-        # Without sizes, intervals were for the mean under G. Keys were never covariates.
-        target = "population" if "size" in arguments else "mixture"
+        # Without bands, intervals were for the mean under G. Keys were never covariates.
+        target = None if "size" in details["cell_columns"] else "mixture"
         sample = Strata(**arguments, keys=keys).specify(target=target, covariates=())
     sample = sample._with(name=details["name"], notes=details["notes"])
 
