@@ -46,7 +46,7 @@ def fit_gmle(
         The base number of nodes on each axis (40 for two parameters, 300 for one), or a mapping
         from each parameter to its nodes.
     penalty
-        For "anchored". The default is max(30, 3 sqrt(n)) for n units, or less where that would
+        For "anchored". The default is max(30, 6 sqrt(n)) for n units, or less where that would
         hold the fit far from the largest log-likelihood.
     steps, start
         For "em": the number of steps (1,000) and the weights to start from (uniform).

@@ -22,7 +22,7 @@ from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.grid import Grid
 
 PAPER_STEPS = 1000
-LEAST_SHORTFALL = 4.0
+LEAST_SHORTFALL = 2.0
 _SHORTFALL_A_CLASS = 1.0
 _SHORTFALL_ACCURACY = 0.02
 _MAX_PENALTIES = 25
@@ -111,7 +111,7 @@ def solve(
 
 def default_penalty(units: float) -> float:
     """The weight of the reference, in units, unless the data object to it."""
-    return max(30.0, 3 * units**0.5)
+    return max(30.0, 6 * units**0.5)
 
 
 def allowed_shortfall(layout: Layout, reference: FloatArray) -> float:

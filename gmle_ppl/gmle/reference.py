@@ -26,9 +26,10 @@ _OUTLIER_SHARE = 1e-5
 _CURVE_REACH = 2.5
 # Real data fit neither shape, and then the better of the two can still extrapolate worse.
 _LEAST_VOTE = 0.2
-# The prior log odds of independence.
-_INDEPENDENCE = -1.5
-_SHARP = 1
+# The prior log odds of independence: without covariates, and for what covariates leave over.
+_INDEPENDENCE = -1.6, 0.3
+# Weighing the evidence twice moves both kinds of data, related and not, toward their own shape.
+_EMPHASIS = 2
 _MAX_STEPS = 30
 _LEAST_GAIN = 0.05
 
@@ -48,7 +49,7 @@ class _Shape:
 
 
 def _curve() -> _Shape:
-    prior_sd = np.array([4, 0.7, 4, 0.7, 1, 0.3, 1])
+    prior_sd = np.array([4, 0.7, 4, 0.7, 0.9, 0.2, 1])
     return _Shape(np.eye(6, 7)[None], np.zeros(6), prior_sd)
 
 
@@ -58,7 +59,7 @@ def _two_classes() -> _Shape:
     # Coefficients 4 and 5 are half the distances between the classes.
     maps[:, 0, 4] = maps[:, 2, 5] = 1, -1
     offset = np.log([1, 0.3, 1, 0.4, 1, 1])
-    prior_sd = np.array([4, 0.05, 4, 0.4, 1.2, 1.5, 0.8])
+    prior_sd = np.array([4, 0.05, 4, 0.6, 1.2, 1.5, 0.8])
     return _Shape(maps, offset, prior_sd)
 
 
@@ -152,13 +153,16 @@ def fit_reference(layout: Layout) -> FloatArray:
         curve.point[4],
     )
     classes = _fit(_TWO_CLASSES, canvas, start)
-    evidence = _log_evidence(_CURVE, curve), _log_evidence(_TWO_CLASSES, classes)
-    vote = np.clip(expit(evidence[0] - evidence[1]), _LEAST_VOTE, 1 - _LEAST_VOTE)
+    evidence = _log_evidence(_CURVE, curve)
+    vote = expit(evidence - _log_evidence(_TWO_CLASSES, classes))
+    vote = np.clip(vote, _LEAST_VOTE, 1 - _LEAST_VOTE)
     weights = vote * curve.weights + (1 - vote) * classes.weights
     if len(canvas.positions) == 2:
+        # Only the curve is a fair rival: classes can win by the shape of p alone.
         level = _fit(_LEVEL, canvas, np.where(np.isin(range(7), _DEPENDENCE), 0, curve.point))
-        odds = _log_evidence(_LEVEL, level) - np.logaddexp(*evidence) + np.log(2)
-        weights += expit(_SHARP * odds + _INDEPENDENCE) * (level.weights - weights)
+        odds = _EMPHASIS * (_log_evidence(_LEVEL, level) - evidence)
+        odds += _INDEPENDENCE[bool(layout.sample.design.covariates)]
+        weights += expit(odds) * (level.weights - weights)
     return (weights + _OUTLIER_SHARE / weights.size) / (1 + _OUTLIER_SHARE)
 
 

@@ -21,9 +21,9 @@ PRIORS: dict[str, tuple[float, float]] = {
     "many": (0.17, 0.6),
     "slope": (0.12, 0.7),
     "trend": (0.06, 1.0),
-    "make-up": (0.04, 0.5),
-    "size": (0.08, 1.2),
-    "bend": (0.04, 1.0),
+    "make-up": (0.035, 0.5),
+    "size": (0.05, 1.3),
+    "bend": (0.025, 1.1),
 }
 """The median and the log standard deviation of the spread of each sort of term, on the logit."""
 
