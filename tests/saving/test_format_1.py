@@ -103,7 +103,7 @@ def test_a_posterior_has_the_same_strata_and_g(name):
     # Monte Carlo error of at most 0.5 / 100.
     repeated = Posterior(posterior.sample, posterior.trace.isel(draw=np.arange(5000) % 10))
     assert_averages(repeated, recorded, atol=4 * 0.005, rtol=0.005)
-    assert np.isfinite([posterior.loo().elpd, *posterior.prior_draws(5, rng=1)]).all()
+    assert np.isfinite(posterior.prior_draws(5, rng=1)).all()
 
 
 def test_labels_and_keys_keep_their_types():

@@ -55,7 +55,7 @@ def read_sample(dataset: xr.Dataset) -> tuple[Strata | Attempts, Banding]:
         keys = {key: column(f"key_{number}") for number, key in enumerate(details["keys"])}
         # Without bands, intervals were for the mean under G. Keys were never covariates.
         target = None if "size" in details["cell_columns"] else "mixture"
-        sample = Strata(**arguments, keys=keys).specify(target=target, covariates=())
+        sample = Strata(**arguments, keys=keys, covariates=()).specify(target=target)
     sample = sample._with(name=details["name"], notes=details["notes"])
 
     columns = {name: column(f"cell_{name}") for name in details["cell_columns"]}
