@@ -55,7 +55,9 @@ def render_page(
         colours={name: look["color"] for name, look in looks_of(result).items()},
         ladder=ladder,
         assumed=[] if ladder is None else figures.assumption_pictures(result, ladder, value),
-        tipping="" if value is None else prose.tipping(result, value),
+        tipping=""
+        if value is None or (ladder is None and tipping_point is None)
+        else prose.tipping(result, value),
         tipping_point=tipping_point,
         parts=parts,
         priors={row.name: row.fit.prior for row in fits_of(parts[0]["result"], "prior")},

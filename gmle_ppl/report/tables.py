@@ -36,6 +36,8 @@ class DomainSummary:
 
     Attributes
     ----------
+    name
+        What the domains are, such as "state".
     counts
         "observations" and their "raw" proportion, or a contrast's "treated" and "control".
     lead
@@ -44,6 +46,7 @@ class DomainSummary:
         The estimate of each other estimator that says more than "raw" does.
     """
 
+    name: str
     counts: pd.DataFrame
     lead: pd.DataFrame
     others: pd.DataFrame
@@ -75,12 +78,13 @@ def domain_summary(result: BaseResult) -> DomainSummary:
     lead = rows.pop(result.leading)
     counts = lead.filter(list(_COUNTS)).rename(columns=_COUNTS)
     others = {
-        name: table["estimate"]
-        for name, table in rows.items()
+        row: table["estimate"]
+        for row, table in rows.items()
         if table["estimate"].notna().any()
         and not np.allclose(table["estimate"], counts.get("raw", np.nan), atol=0, equal_nan=True)
     }
-    return DomainSummary(counts, lead[INTERVAL], pd.DataFrame(others, lead.index))
+    name = result.domain_name or "domain"
+    return DomainSummary(name, counts, lead[INTERVAL], pd.DataFrame(others, lead.index))
 
 
 def effect_ranges(effects: pd.DataFrame) -> pd.DataFrame:

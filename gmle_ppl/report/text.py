@@ -32,7 +32,7 @@ def result_text(result: Any) -> str:
         domains = domain_summary(result)
         lead = domains.lead.set_axis([result.leading, *named.values()], axis=1)
         flat = pd.concat([domains.counts, lead, domains.others], axis=1)
-        blocks.append(table_text(flat.rename_axis(result.domain_name), domains.places))
+        blocks.append(table_text(flat.rename_axis(domains.name), domains.places))
     blocks.append(_lines([f"Note: {note}" for note in result.notes]))
     return "\n\n".join(filter(None, blocks))
 
