@@ -54,5 +54,5 @@ def check_intact(content: bytes) -> bool:
     if not trial.stdout:
         raise RuntimeError(f"could not start a trial read: {trial.stderr.decode(errors='replace')}")
     if trial.returncode:
-        raise ValueError("a trial read of it did not finish")
+        raise ValueError("a trial read of it failed")
     return False

@@ -16,7 +16,7 @@ from gmle_ppl.fit import Check, Fit, Groups
 from gmle_ppl.interval import Estimate
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.saving.netcdf import below, under
-from gmle_ppl.saving.nodes import sample_from_dataset, sample_to_dataset
+from gmle_ppl.saving.nodes import MODELS, sample_from_dataset, sample_to_dataset
 from gmle_ppl.target import Target
 
 # A file chooses among these modules and can name no other. Each is imported only if it is needed.
@@ -58,13 +58,13 @@ def fit_to_groups(result: BaseComparison, row: str) -> Groups:
     fit = result.fits[row]
     if isinstance(fit, SavedNumbers):
         return fit.groups
-    # A subclass may do what its parent's saved form knows nothing of.
-    kind = vars(type(fit)).get("kind", "")
+    # A subclass, of a fit or a sample, may do what its parent's saved form knows nothing of.
+    kind = vars(type(fit)).get("kind", "") if type(fit.sample) in MODELS.values() else ""
     groups = {"/": xr.Dataset(attrs={"kind": kind})}
-    if fit.sample is not result.sample:
-        groups["/sample"] = sample_to_dataset(fit.sample)
     if kind:
         groups |= under("own", fit.to_groups())
+        if fit.sample is not result.sample:
+            groups["/sample"] = sample_to_dataset(fit.sample)
     if kind not in _HOMES:
         # Whoever opens the file may not have the user's class.
         estimate, low, high, remark = result.table.loc[row]

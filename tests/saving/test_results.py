@@ -1,6 +1,8 @@
 """Results come back whole, and nothing is fitted again."""
 
 import gc
+import re
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +14,7 @@ import gmle_ppl as gp
 from gmle_ppl.fit import Check
 from gmle_ppl.gmle import exact
 from gmle_ppl.samples import strata as strata_module
+from gmle_ppl.saving import fits
 
 
 def made_up(seed, strata=60):
@@ -161,6 +164,22 @@ def test_users_rows_keep_their_numbers_checks_and_strata(round_trip):
     assert loaded.fits["plain"].sample.spec.covariates == ()
     assert loaded.fits["plain"].estimate == pytest.approx(result.table.loc["plain", "estimate"])
     assert "division by zero" in loaded.to_html()
+
+
+def test_a_fit_to_a_model_that_cannot_be_saved_keeps_its_numbers(round_trip):
+    def outcomes_alone(sample, rng):
+        return gp.fit_gmle(gp.BinomialCounts(sample.successes, sample.trials))
+
+    result = gp.compare(gp.Strata([1, 0, 9], [2, 4, 10]), estimators={"mine": outcomes_alone})
+    assert result.failed == []
+    ours, theirs = (each.fits["mine"].posterior_means() for each in (round_trip(result), result))
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_every_saved_form_in_the_package_can_be_found():
+    sources = (path.read_text("utf-8") for path in Path(gp.__file__).parent.rglob("*.py"))
+    kinds = {k for text in sources for k in re.findall(r'^    kind\b.* = "(.+)"$', text, re.M)}
+    assert kinds == set(fits._HOMES)
 
 
 def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
