@@ -24,6 +24,7 @@ _HOMES = {
     "naive": "comparison.baselines",
     "collapse": "comparison.baselines",
     "raking": "comparison.raking",
+    "weighted": "comparison.weighted",
     "mrp": "regression.mrp",
     "gmle": "gmle.fit",
     "posterior": "bayes.posterior",
