@@ -210,3 +210,44 @@ def random_classes(count, n, rng):
         draw = partial(parameters, shares, rates, p)
         designs.append(Design.from_parameters(f"classes {number}", draw, n, truth=shares @ p))
     return designs
+
+
+def fixed_strata(name, p, draw_trials, *, invited=None, size=None):
+    """The same strata in every run, so that the truth is their own mean."""
+
+    def draw(rng):
+        trials = draw_trials(rng)
+        trials[0] += not trials.any()
+        return gp.Strata(rng.binomial(trials, p), trials, invited, size)
+
+    return Design(name, draw, np.average(p, weights=size))
+
+
+def random_design(number, rng):
+    """2 to 5,000 strata, with the model, the tails of size or kappa, and p's law all at random."""
+    n = int(np.exp(rng.uniform(np.log(2), np.log(5001))))
+    kind = rng.choice(["plain", "sizes", "kappa", "kappa and sizes"])
+    scale = 1 + rng.pareto(1.0, n) if rng.random() < 0.5 else rng.lognormal(0, 1.2, n)
+    z, noise = rng.normal(size=(2, n))
+    trend = rng.choice([0, 0.15, -0.3]) * np.log(scale) * (kind != "plain")
+    base, slope, spread = rng.uniform(-2.5, 1), rng.choice([0, 0.5, -0.8]), rng.uniform(0, 1)
+    p = expit(base + trend + slope * z + spread * noise)
+    # Few strata get enough observations to say something.
+    mean = max(np.exp(rng.uniform(np.log(0.7), np.log(100))), 60 / n)
+    size = scale if "sizes" in kind else None
+    name = f"random {number}: {kind}, n = {n}, mean K {mean:.1f}"
+    if "kappa" in kind:
+        invited = np.ceil(2 * mean * scale / np.median(scale)).astype(int)
+        draw = partial(_binomial, invited, expit(z * rng.uniform(0, 1)))
+        return fixed_strata(name, p, draw, invited=invited, size=size)
+    exposure = np.ones(n) if size is None else size / np.median(size)
+    rates = mean * exposure * np.exp(z * rng.uniform(0, 0.8))
+    return fixed_strata(name, p, partial(_poisson, rates), size=size)
+
+
+def _binomial(invited, rates, rng):
+    return rng.binomial(invited, rates)
+
+
+def _poisson(rates, rng):
+    return rng.poisson(rates)

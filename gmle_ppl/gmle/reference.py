@@ -27,7 +27,7 @@ _CURVE_REACH = 2.5
 # Real data fit neither shape, and then the better of the two can still extrapolate worse.
 _LEAST_VOTE = 0.2
 # The prior log odds of independence: without covariates, and for what covariates leave over.
-_INDEPENDENCE = -1.6, 0.3
+_INDEPENDENCE = -2.1, 0.5
 # Weighing the evidence twice moves both kinds of data, related and not, toward their own shape.
 _EMPHASIS = 2
 _MAX_STEPS = 30
@@ -158,9 +158,9 @@ def fit_reference(layout: Layout) -> FloatArray:
     vote = np.clip(vote, _LEAST_VOTE, 1 - _LEAST_VOTE)
     weights = vote * curve.weights + (1 - vote) * classes.weights
     if len(canvas.positions) == 2:
-        # Only the curve is a fair rival: classes can win by the shape of p alone.
         level = _fit(_LEVEL, canvas, np.where(np.isin(range(7), _DEPENDENCE), 0, curve.point))
-        odds = _EMPHASIS * (_log_evidence(_LEVEL, level) - evidence)
+        # Classes can win by the shape of p alone, so they count only as far as their vote.
+        odds = _EMPHASIS * (_log_evidence(_LEVEL, level) - evidence + np.log(2 * vote))
         odds += _INDEPENDENCE[bool(layout.sample.design.covariates)]
         weights += expit(odds) * (level.weights - weights)
     return (weights + _OUTLIER_SHARE / weights.size) / (1 + _OUTLIER_SHARE)

@@ -11,11 +11,13 @@ from gmle_ppl.regression.matrix import Covariance, ModelMatrix
 from gmle_ppl.samples.design import Term
 
 _MAX_STEPS = 200
+_UNDAMPED_STEPS, _DAMPING = 30, 0.9
 _TOLERANCE = 2e-3
 _LONGEST_STEP = 1.5
 # The median, and the log standard deviation, of the spread of the strata's own effects.
 _RESIDUAL_PRIOR = (0.4, 0.8)
-_WIDEST_FLAT_SPREAD = 2.5
+_WIDEST_RESIDUAL = _WIDEST_FLAT_SPREAD = 2.5
+_LARGEST_SQUARE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ def fit_link(
     firmness = np.maximum(doubts, 1e-6) ** -2
     logs, coefficients = centres.copy(), np.zeros(matrix.width)
     coefficients[-1] = _typical_link(counts)
-    for _ in range(_MAX_STEPS):
+    for step in range(_MAX_STEPS):
         residual, variance, growth = counts.moments(matrix.times(coefficients))
         excess = growth * np.exp(2 * logs[-1]) * overdispersed
         weight = counts.copies / (1 + excess)
@@ -84,7 +86,9 @@ def fit_link(
         expected = [freedom[block].sum() for block in matrix.blocks]
         own = excess / (1 + excess)
         leverage = (freedom.sum() * variance / (1 + excess) / (weight @ variance)).clip(max=0.9)
-        seen.append((weight * own) @ (residual**2 / np.maximum(variance, 1e-300)))
+        # An outlier is for G to explain, and must not set the spread of all the others.
+        pearson = residual**2 / np.maximum(variance * (1 + excess), 1e-300)
+        seen.append((counts.copies * own) @ np.minimum(pearson, _LARGEST_SQUARE))
         expected.append((counts.copies * own) @ (1 - leverage))
         curvature = 2 * np.array([*expected[:-1], counts.copies @ own**2])
         flat = np.isinf(doubts)
@@ -92,6 +96,9 @@ def fit_link(
         slope = np.subtract(seen, expected) - firmness * (logs - centres) + flat - ceiling
         curvature += np.maximum(np.subtract(seen, expected), 0) + firmness + flat + 2 * ceiling
         change = np.clip(slope / curvature, -0.5, 0.5) * (doubts > 0)
+        # Spreads that the data barely fix can chase the coefficients round in circles.
+        change *= min(1.0, _DAMPING ** (step - _UNDAMPED_STEPS))
+        change[-1] = min(change[-1], np.log(_WIDEST_RESIDUAL) - logs[-1])
         logs += change
         if converged := max(reach, np.abs(change).max()) < _TOLERANCE:
             break

@@ -14,6 +14,7 @@ from gmle_ppl._types import FloatArray
 
 _LINK_OFFSETS = np.linspace(-16, 16, 257)
 _NEIGHBOURS = np.arange(-3, 4)
+_SHARPEST = 6
 
 
 def proportion_axis(
@@ -39,6 +40,7 @@ def proportion_axis(
         np.arcsin(np.clip((2 * successes[seen] - trials[seen]) / trials[seen], -1, 1)) / 2,
         0.5 * fineness / np.sqrt(trials[seen]),
         int(cover * points),
+        _SHARPEST if cover > 1 else 0,
     )
     return np.unique((1 + np.sin(2 * nodes[np.abs(nodes) <= np.pi / 4])) / 2)
 
@@ -95,11 +97,21 @@ def _quantiles(positions: FloatArray, cumulative: FloatArray, points: int) -> Fl
 
 
 def _with_cover(
-    base: FloatArray, estimates: FloatArray, errors: FloatArray, budget: int
+    base: FloatArray,
+    estimates: FloatArray,
+    errors: FloatArray,
+    budget: int,
+    sharpest: int = 0,
 ) -> FloatArray:
-    """Add nodes to `base`. All arguments are on a scale where the variance is constant."""
+    """Add nodes to `base`. All arguments are on a scale where the variance is constant.
+
+    The `sharpest` few observations are resolved whatever the budget: a target may be mostly theirs.
+    """
     spacing = np.interp(estimates, base, np.gradient(base), right=np.inf)
     unresolved = errors < spacing
     if not unresolved.any():
         return base
-    return np.union1d(base, lattice_cover(estimates[unresolved], errors[unresolved], budget))
+    estimates, errors = estimates[unresolved], errors[unresolved]
+    few = np.flatnonzero(errors < np.sort(errors)[: sharpest + 1][-1] / 1.2)
+    own = lattice_cover(estimates[few], errors[few], few.size * _NEIGHBOURS.size)
+    return np.unique(np.concatenate([base, lattice_cover(estimates, errors, budget), own]))
