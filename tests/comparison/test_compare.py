@@ -125,5 +125,7 @@ def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata():
     result = gp.compare(gp.Strata(rng.binomial(trials, p), trials, invited), rng=1)
     # The small strata hold half the weight and 720 observations.
     error = 4 * 0.5 * np.sqrt(0.09 / 720)
-    assert result.table.loc[MODEL_ROWS, "estimate"].tolist() == pytest.approx([0.3] * 3, abs=error)
+    # The paper's recipe has no terms, so it is pulled.
+    estimates = result.table.loc[["gmle", "posterior"], "estimate"]
+    assert estimates.tolist() == pytest.approx([0.3] * 2, abs=error)
     assert "Terms: kappa" in result.heading
