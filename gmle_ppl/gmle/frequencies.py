@@ -50,7 +50,7 @@ def response_misfit(layout: Layout) -> float:
     G can add any amount of variation to K, so a misfit means that K varies less than it should.
     """
     sample, cells = layout.sample, layout.cells
-    if not isinstance(sample, StrataModel):
+    if not isinstance(sample, StrataModel) or sample.exposure_estimated:
         return -np.inf
     rates = layout.best.weights.reshape(layout.likelihood.layout).sum(axis=1)
     chances = _chances_of_trials(sample, layout, layout.grid.axes["rate"][rates > 0])
@@ -72,6 +72,8 @@ def response_doubt(misfit: float) -> float:
 def response_check(sample: StrataModel, misfit: float) -> Check:
     """Say whether K varies as much as its model requires."""
     name, law = "Model of response", "Poisson" if sample.invited is None else "binomial"
+    if sample.exposure_estimated:
+        return Check(name, "not run", "The sizes come from the weights of the people counted.")
     if response_doubt(misfit) < 0.25:
         return Check(name, "pass", f"The numbers of observations fit a {law} mixture.")
     if not sample.empty_share:

@@ -13,7 +13,8 @@ from gmle_ppl.reading.pipeline import read_tallies
 from gmle_ppl.reading.request import Request
 from gmle_ppl.samples.cells import Cells, collapse_units, group_index
 from gmle_ppl.samples.design import Design
-from gmle_ppl.samples.keys import find_key
+from gmle_ppl.samples.effective import design_effect, effective_counts
+from gmle_ppl.samples.keys import find_key, number_levels
 from gmle_ppl.samples.specification import Specification
 from gmle_ppl.samples.strata_model import StrataModel, count_neighbourhoods
 from gmle_ppl.samples.survey import Survey
@@ -215,21 +216,39 @@ class Strata(StrataModel):
         covariates = self.covariates if self.spec.covariates is None else self.spec.covariates
         by = () if self.spec.covariates == () else self.spec.by
         source = Predictors(self.keys, self.predictors, self.size, self.invited)
-        return build_design(source, covariates, by)
+        design = build_design(source, covariates, by)
+        # Weights already hold the selection, and under clusters an area's response is mostly luck.
+        return replace(design, coupling=design.coupling / max(self.design_effect or 1, 1) ** 2)
+
+    @property
+    def exposure_estimated(self) -> bool:
+        return self.invited is None and self.survey is not None and self.survey.sizes_estimated
 
     @cached_property
     def observed_share(self) -> FloatArray:
         """The share of each stratum's people who were observed: of kappa, or of a head count."""
         if self.invited is not None:
             return self.trials / self.invited.clip(1)
-        if self.size is not None and np.all(self.trials <= self.size):
+        if (
+            self.size is not None
+            and not self.exposure_estimated
+            and np.all(self.trials <= self.size)
+        ):
             return self.trials / self.size
         return np.zeros(len(self))
 
     @cached_property
     def outcome_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """X and K as evidence on p. Under a survey design they are effective, so fractional."""
-        return self.successes, self.trials
+        if self.survey is None:
+            return self.successes, self.trials
+        keys = [number_levels(self.keys[name])[0] for name in self.covariates]
+        return effective_counts(self.survey, len(self), keys)
+
+    @cached_property
+    def design_effect(self) -> float | None:
+        """The weighted estimate's variance over a simple random sample's. None without a survey."""
+        return None if self.survey is None else design_effect(self.survey)
 
     def find_cells(self) -> tuple[Cells, IntArray]:
         successes, trials = self.outcome_counts

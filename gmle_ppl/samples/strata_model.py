@@ -32,6 +32,11 @@ class StrataModel(ProportionSample):
 
     invited: IntArray | None
 
+    @property
+    def exposure_estimated(self) -> bool:
+        """Whether each exposure sums the weights of the people counted, so that K has no law."""
+        return False
+
     def _response_parameter(self, cells: Cells) -> Parameter:
         if self.invited is not None:
             return super()._response_parameter(cells)
