@@ -28,6 +28,14 @@ def attrition():
     return from_cells("populations/cces16_attrition", "X", "K", invited="N")
 
 
+def opt_in(areas=None):
+    """The frame counts adults and the truth is among voters, so sizes allow for turnout, by MRP."""
+    name = "populations/cces16_optin"
+    turnout = gp.compare(from_cells(name, "X_voted", "K"), estimators=["mrp"]).fits["mrp"]
+    strata = from_cells(name, "X_trump", "K_two_party", areas=areas)
+    return strata.replace(size=strata.size * turnout.posterior_means())
+
+
 def election88(areas=None):
     return gp.read_strata(
         reference_table("election88_distinct"),
@@ -74,8 +82,7 @@ def state_cases():
     votes = states.set_index("state").eval("votes_trump / (votes_trump + votes_clinton)")
     predictors = states[["state", "region", "romney12"]]
     for name, areas in (("CCES 2016, an opt-in panel", None), ("with predictors", predictors)):
-        strata = from_cells("populations/cces16_optin", "X_trump", "K_two_party", areas=areas)
-        yield name, strata, 0.4899, votes
+        yield name, opt_in(areas), 0.4899, votes
 
     totals = reference_table("populations/cces16_attrition").groupby("state")[["X_all", "N"]].sum()
     yield "CCES 2016, attrition", attrition(), 0.5546, totals["X_all"] / totals["N"]

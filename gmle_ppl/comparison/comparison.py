@@ -89,6 +89,15 @@ class BaseComparison(BaseResult):
         """With `by`, each domain's own comparison, from the one joint fit."""
         return self.separate_domains or super().domains
 
+    @cached_property
+    def _labels(self) -> list[Hashable]:
+        return list(self.separate_domains or super()._labels)
+
+    def _domain_dicts(self) -> list[dict[str, Any]]:
+        parts = (self.separate_domains or {}).items()
+        separate = [{"domain": str(k), **(part.to_dict() if part else {})} for k, part in parts]
+        return separate or super()._domain_dicts()
+
     @property
     def assumptions(self) -> list[str]:
         return assumptions_in_force(self.sample.spec)
@@ -232,7 +241,7 @@ class BaseComparison(BaseResult):
         assert isinstance(self.sample, Strata)
         rows = np.flatnonzero(self._domain_target.domains == number)
         name = f"{self.domain_name} = {shared['label']}"
-        name = f"{self.sample.name}: {name}" if self.sample.name else name
+        name = f"{self.sample.name}, {name}" if self.sample.name else name
         part = self.sample.part(rows, name)
 
         def narrowed(row: str, fit: Fit) -> Fit:

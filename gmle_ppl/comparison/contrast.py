@@ -1,5 +1,6 @@
 """One arm of a study against the other, over the same strata."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -21,6 +22,7 @@ from gmle_ppl.interval import Estimate
 from gmle_ppl.samples.base import Sample
 
 ARMS = ("treated", "control")
+_NUMBERS = re.compile(r"(\d+(?:[.,]\d+)*%?)")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -55,8 +57,12 @@ class BaseContrast(BaseResult):
         return replace(draft, table=estimates_table(rows), domain_rows=domain_rows)
 
     def _remark(self, row: str) -> str:
-        first, second = (arm.table.loc[row, "remark"] for arm in self.arms.values())
-        return first if first == second else f"treated: {first}; control: {second}"
+        """Give both arms' remarks: once, with both numbers, if they differ in nothing else."""
+        remarks = [arm.table.loc[row, "remark"] for arm in self.arms.values()]
+        first, second = (_NUMBERS.split(remark) for remark in remarks)
+        if first[::2] != second[::2]:
+            return "treated: {}; control: {}".format(*remarks)
+        return "".join(a if a == b else f"{a} and {b}" for a, b in zip(first, second, strict=True))
 
     @property
     def arms(self) -> dict[str, BaseComparison]:

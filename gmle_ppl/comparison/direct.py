@@ -32,11 +32,9 @@ class DirectFit(Fit):
     def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
         """Return each domain's estimate, and the simple random sample that it is worth."""
 
-    def bounds(
-        self, estimate: FloatArray, observations: FloatArray, confidence_level: float
-    ) -> tuple[FloatArray, FloatArray]:
+    def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
         """Return the interval around `proportions`."""
-        return wilson(estimate, observations, normal_deviate(confidence_level))
+        return wilson(*self.proportions(target), normal_deviate(confidence_level))
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._eta(target, self.shifted(target, self.proportions(target)[0], odds_ratio))
@@ -44,7 +42,7 @@ class DirectFit(Fit):
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
-        bounds = self.bounds(*self.proportions(target), confidence_level)
+        bounds = self.bounds(target, confidence_level)
         low, high = (self.shifted(target, end, odds_ratio) for end in bounds)
         if target.eta is None:
             return low, high

@@ -1,6 +1,7 @@
 """The ladder of assumptions about those who were not observed, from the weakest."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,27 +25,29 @@ def climb(
     sample: Sample, summary: Callable[[OddsRatios, float], Summary | None], *, floors: bool
 ) -> dict[str, Summary]:
     """Return each rung by name. ``summary(odds_ratio, floor)`` is None for a rejected floor."""
-    ranges = _RANGES if isinstance(sample, Strata) else {}
-    rungs = {name: summary(ratios, 0.0) for name, ratios in ranges.items()}
-    rungs["ignorable response"] = weaker = summary(_IGNORABLE, 0.0)
-    assert weaker is not None
+    ranges = {**(_RANGES if isinstance(sample, Strata) else {}), "ignorable response": _IGNORABLE}
+    rungs: dict[str, Any] = {name: summary(ratios, 0.0) for name, ratios in ranges.items()}
+    unfloored, floored = rungs["ignorable response"], {}
 
     def allowed(floor: float) -> bool:
-        nonlocal weaker
         if floor <= sample.spec.min_relative_rate:
             return True
-        if (rung := summary(_IGNORABLE, floor)) is None:
-            return False
-        # A floor only removes distributions, so it cannot admit what the rung before rules out.
-        assert weaker is not None
-        low, high = (end.clip(weaker.low, weaker.high) for end in (rung.low, rung.high))
-        weaker = Summary(rung.estimate, low, high)
-        rungs[f"ignorable, and relative rate at least {floor:g}"] = weaker
-        return True
+        if (rung := summary(_IGNORABLE, floor)) is not None:
+            floored[f"ignorable, and relative rate at least {floor:g}"] = rung
+        return rung is not None
 
     if floors:
         allowed(_HIGH_FLOOR if allowed(_MIDDLE_FLOOR) else _LOW_FLOOR)
-    return {name: rung for name, rung in rungs.items() if rung is not None}
+    # Each floor has its own best fit, so the intervals need not nest as they come. But what a floor
+    # admits, a lower one admits too; and a floor cannot admit what is ruled out without one.
+    low, high = np.inf, -np.inf
+    for name, rung in reversed(floored.items()):
+        low, high = np.minimum(low, rung.low), np.maximum(high, rung.high)
+        within = (
+            np.clip(value, unfloored.low, unfloored.high) for value in (rung.estimate, low, high)
+        )
+        floored[name] = Summary(*within)
+    return rungs | floored
 
 
 def assumptions_in_force(spec: Specification) -> list[str]:

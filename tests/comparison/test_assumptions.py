@@ -104,6 +104,14 @@ def test_call_backs_have_a_ladder_of_floors_but_no_odds_ratio():
     sample = gp.Attempts([1, 1, 2, 3, 3] * 30, [1, 0, 1, 0, None] * 30, 3)
     result = gp.compare(sample, estimators=["gmle"])
     assert result.ladder().index[0] == "ignorable response"
+    # Here the two floors' own intervals overlap without nesting.
+    truncated = gp.Attempts([1, 1, 2, 3] * 30, [1, 0, 1, 0] * 30, 3, truncated=True)
+    fitted = gp.compare(truncated, estimators=["gmle"])
+    strongest = fitted.gmle.assuming(min_relative_rate=0.5).interval()
+    ladder = fitted.ladder()
+    assert ladder.iloc[-1].tolist() == [strongest.estimate, strongest.low, strongest.high]
+    assert ladder["low"].is_monotonic_increasing
+    assert ladder["high"].is_monotonic_decreasing
     with pytest.raises(ValueError, match="needs Strata"):
         result.tipping_point(0.5)
 
