@@ -75,7 +75,7 @@ def _premise(result: Any) -> str:
     elif spec.odds_ratio == (0, np.inf):
         clauses = ["nothing about the outcomes that were not observed"]
     elif spec.odds_ratio != (1, 1):
-        times = " to ".join(f"{ratio:g}" for ratio in dict.fromkeys(spec.odds_ratio))
+        times = " to ".join(f"{ratio:.3g}" for ratio in dict.fromkeys(spec.odds_ratio))
         others = "those not observed in an arm" if is_contrast else "those not observed"
         clauses = [f"that in each group {others} have {times} times the odds of those observed"]
     elif is_contrast:

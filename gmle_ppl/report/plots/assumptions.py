@@ -124,7 +124,7 @@ def tipping_map(
             entries.append((Patch(facecolor=shade), f"interval {side} {value:g}"))
     estimates = np.ma.masked_invalid(grids["estimate"].to_numpy())
     lines = ax.contour(x, y, estimates, 7, colors=style.INK, linewidths=0.4, linestyles="-")
-    ax.clabel(lines, fontsize="x-small")
+    ax.clabel(lines, [level for level in lines.levels if level != value], fontsize="x-small")
     if estimates.min() < value < estimates.max():
         ax.contour(x, y, estimates, [value], colors=style.INK, linewidths=1.8, linestyles="-")
         entries.append((Line2D([], [], color=style.INK, linewidth=1.8), f"estimate is {value:g}"))
