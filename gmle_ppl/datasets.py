@@ -29,6 +29,7 @@ def tel_aviv_style() -> Strata:
         table["trials"],
         labels=table["area"],
         name="Tel-Aviv-style home ownership (synthetic)",
+        outcome="owns their home",
     )
 
 
@@ -46,6 +47,7 @@ def flights() -> Strata:
         labels=table["carrier"] + table["flight"].astype(str),
         keys={"carrier": table["carrier"]},
         name="Late arrivals by flight number, New York 2013",
+        outcome="at least 15 minutes late",
     )
 
 

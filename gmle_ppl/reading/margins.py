@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.limits import MAX_STRATA, refuse_above
 from gmle_ppl.raking import rake
-from gmle_ppl.reading.column import Column
+from gmle_ppl.reading.column import Column, factorize
 from gmle_ppl.reading.frames import FIX, read_frame
-from gmle_ppl.reading.keys import is_first, match_levels, rows_in
+from gmle_ppl.reading.keys import combine_codes, is_first, match_levels, rows_in
 from gmle_ppl.reading.request import Request
 from gmle_ppl.reading.table import Table
 from gmle_ppl.reading.tally import Tally
@@ -48,17 +50,16 @@ def spread_over_margins(tally: Tally, margins: Sequence[Table], request: Request
         cells = _crossed(cells, pd.DataFrame({key: range(sample[key].levels.size)}))
     for key, column in columns.items():
         columns[key] = column.take(np.flatnonzero(is_first(column.codes))[cells[key]])
-    frame = replace(sample, name="the cells of the margins", row_word="cell", columns=columns)
-    frame = replace(frame, rows=np.arange(1, len(cells) + 1))
+    rows = np.arange(1, len(cells) + 1)
+    frame = Table("the cells of the margins", columns, rows, "cell", notes=sample.notes)
     tally = tally.moved(rows_in(frame, sample, tally.strata, FIX), frame)
 
     codes = [cells[number].to_numpy() for number in range(len(tables))]
     sums = np.array([total.sum() for total in totals])
     totals = [total * sums.max() / total.sum() for total in totals]
     seen = tally.amounts.get("invited", tally.amounts["trials"])
-    independent = rake(np.ones(len(cells)), codes, totals)[0]
-    # One made-up person a cell, on average, keeps empty cells populated and fades as data grow.
-    size, gap = rake(seen + len(cells) * independent / independent.sum(), codes, totals)
+    keys = [frame[key].codes for key in tally.strata]
+    size, gap = rake(_smoothed(seen, keys), codes, totals)
     unreached = any(
         np.unique(c).size < np.count_nonzero(t) for c, t in zip(codes, totals, strict=True)
     )
@@ -73,6 +74,22 @@ def spread_over_margins(tally: Tally, margins: Sequence[Table], request: Request
     if np.ptp(sums) > _AGREEMENT * sums.max():
         sample.note("The margins' totals differ, so each was scaled to the largest.")
     return replace(tally, amounts=tally.amounts | {"size": size}, keys=tally.strata)
+
+
+def _smoothed(people: FloatArray, keys: Sequence[IntArray]) -> FloatArray:
+    """Fit the sample's one-way tables, and its two-way tables shrunk towards independence.
+
+    A cell's own count must hardly move its size, or chance would pass for a rate of response.
+    """
+    one_way = [np.bincount(codes, people) + 0.5 for codes in keys]
+    fitted = rake(np.ones(people.size), keys, [n * people.sum() / n.sum() for n in one_way])[0]
+    for pair in combinations(keys, 2):
+        codes = combine_codes([factorize(pair[0])[0], pair[1]])
+        observed, expected = np.bincount(codes, people), np.bincount(codes, fitted)
+        # The variance of the true ratios by moments, then their gamma-Poisson posterior means.
+        variance = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)
+        fitted *= ((1 + variance * observed) / (1 + variance * expected))[codes]
+    return fitted
 
 
 def _crossed(cells: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:

@@ -115,6 +115,7 @@ def test_cells_from_margins_meet_them_and_take_their_association_from_the_sample
     assert size[0, 0] * size[1, 1] / (size[0, 1] * size[1, 0]) == pytest.approx(16, rel=0.03)
     assert "by raking" in strata.notes[1]
     assert "totals differ" in strata.notes[2]
+    assert len(framed([SEX, AGE], MIXED, strata=["sex", "age"])) == 6
 
 
 def test_margins_that_share_a_key_invent_no_combination():
