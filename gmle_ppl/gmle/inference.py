@@ -97,7 +97,7 @@ class Inference:
     def response_misfit(self) -> float:
         """See `frequencies.response_misfit`."""
         with one_blas_thread():
-            return response_misfit(self.space.layout)
+            return response_misfit(self.space.without_floor)
 
     def effects(self) -> "pd.DataFrame | None":
         """Each term's shifts."""

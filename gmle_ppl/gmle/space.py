@@ -1,6 +1,7 @@
 """All mixing distributions for a sample: what intervals range over, whichever G was fitted."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -53,6 +54,15 @@ class ParameterSpace:
             return grid.with_rate_floor(self.cells["floor"].min())
         return grid
 
+    @cached_property
+    def without_floor(self) -> Layout:
+        """The layout if no floor were set."""
+        pools = self.pools[0]
+        if "floor" not in pools:
+            return self.layout
+        free = replace(pools, columns={n: c for n, c in pools.columns.items() if n != "floor"})
+        return Layout(self.sample, free, self.sample.default_grid(free, self.points))
+
     def check_floor(self) -> None:
         """Raise `NoMixtureFitsError` if the data contradict the sample's floor on the rate."""
         if "floor" not in self.cells:
@@ -60,11 +70,8 @@ class ParameterSpace:
         spec, layout = self.sample.spec, self.layout
         floors = {"min_rate": spec.min_rate, "min_relative_rate": spec.min_relative_rate}
         named = " and ".join(f"{name}={value:g}" for name, value in floors.items() if value)
-        columns = {name: column for name, column in layout.cells.columns.items() if name != "floor"}
-        cells = Cells(columns, layout.cells.counts, layout.cells.first)
-        free = Layout(self.sample, cells, self.sample.default_grid(cells, self.points))
         try:
-            loss = free.best.log_likelihood - layout.best.log_likelihood
+            loss = self.without_floor.best.log_likelihood - layout.best.log_likelihood
         except UnexplainedError as error:
             raise NoMixtureFitsError(f"the data reject {named}: {error}") from error
         if loss > _REJECTED_LOSS:

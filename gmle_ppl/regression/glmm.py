@@ -44,10 +44,14 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class LinkFit:
-    """The mode of the coefficients, each term's spread, and that of the strata's own effects."""
+    """The mode of the coefficients, each term's spread, and that of the strata's own effects.
+
+    `wide_spreads` are root mean squares, for intervals: they allow for the doubt about a spread.
+    """
 
     coefficients: FloatArray
     spreads: FloatArray
+    wide_spreads: FloatArray
     residual_spread: float
     converged: bool
 
@@ -103,7 +107,9 @@ def fit_link(
         if converged := max(reach, np.abs(change).max()) < _TOLERANCE:
             break
     residual_spread = float(np.exp(logs[-1])) * overdispersed
-    return LinkFit(coefficients, np.exp(logs[:-1]), residual_spread, bool(converged))
+    information = np.array([2 * freedom[block] @ freedom[block] for block in matrix.blocks])
+    wide = np.exp(logs[:-1] + 1 / (information + firmness[:-1] + flat[:-1]))
+    return LinkFit(coefficients, np.exp(logs[:-1]), wide, residual_spread, bool(converged))
 
 
 def _typical_link(counts: Counts) -> float:

@@ -13,7 +13,11 @@ def link_to_dataset(fit: LinkFit) -> "xr.Dataset":
     import xarray as xr
 
     return xr.Dataset(
-        {"coefficients": ("column", fit.coefficients), "spreads": ("term", fit.spreads)},
+        {
+            "coefficients": ("column", fit.coefficients),
+            "spreads": ("term", fit.spreads),
+            "wide_spreads": ("term", fit.wide_spreads),
+        },
         attrs={"residual_spread": fit.residual_spread, "converged": int(fit.converged)},
     )
 
@@ -23,6 +27,7 @@ def link_from_dataset(dataset: "xr.Dataset") -> LinkFit:
     return LinkFit(
         dataset["coefficients"].values,
         dataset["spreads"].values,
+        dataset["wide_spreads"].values,
         float(dataset.attrs["residual_spread"]),
         bool(dataset.attrs["converged"]),
     )

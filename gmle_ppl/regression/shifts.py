@@ -1,6 +1,6 @@
 """Fit both links of a design, and give each cell its shifts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -55,7 +55,7 @@ class Regression:
 
     def covariance(self, information: FloatArray) -> Covariance:
         """The covariance of p's coefficients, given what each cell tells of its own shift."""
-        spreads = self.matrix.spreads(self.outcome.spreads.tolist(), [_coupling(self.sample)])
+        spreads = self.matrix.spreads(self.outcome.wide_spreads.tolist(), [_coupling(self.sample)])
         return Covariance(self.matrix, information, spreads * _steepening(self.outcome))
 
     def effects(self, information: FloatArray) -> "pd.DataFrame":
@@ -118,7 +118,9 @@ class _Response:
         """Of the coefficients."""
         _, variance, growth = self._counts.moments(self._link)
         weights = self._counts.copies * variance / (1 + growth * self.fit.residual_spread**2)
-        return Covariance(self._matrix, weights, self._matrix.spreads(self.fit.spreads.tolist()))
+        return Covariance(
+            self._matrix, weights, self._matrix.spreads(self.fit.wide_spreads.tolist())
+        )
 
 
 def fit_regression(sample: Sample) -> Regression | None:
@@ -136,8 +138,7 @@ def fit_regression(sample: Sample) -> Regression | None:
         counts = Counts(cells["successes"][seen], cells["trials"][seen], cells.counts[seen])
         fit = fit_link(matrix, terms, counts, [_coupling(sample), _SELECTION])
         # G takes over the selection.
-        coefficients = np.delete(fit.coefficients, -2)
-        outcome = LinkFit(coefficients, fit.spreads, fit.residual_spread, fit.converged)
+        outcome = replace(fit, coefficients=np.delete(fit.coefficients, -2))
         sample.memo["regression"] = Regression(sample, response.fit, outcome)
     return sample.memo["regression"]
 

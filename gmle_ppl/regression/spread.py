@@ -46,7 +46,7 @@ def beta_margins(
     centre = np.clip((mean - bounds[0]) / span, 1e-12, 1 - 1e-12)
     with np.errstate(divide="ignore", invalid="ignore"):
         size = np.nan_to_num(centre * (1 - centre) * span**2 / variance - 1, nan=np.inf)
-    size = np.clip(size, 1e-3, _MOST_CONCENTRATED)
+    size = np.clip(size, 1, _MOST_CONCENTRATED)
     tail = (1 - confidence_level) / 2
     sides = np.array([centre, 1 - centre])
     return span * np.maximum(sides - betaincinv(size * sides, size * sides[::-1], tail), 0)

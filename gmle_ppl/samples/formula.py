@@ -39,7 +39,7 @@ def parse_formula(formula: str, keys: Mapping[str, NDArray[Any]]) -> list[Reques
         raise ValueError(f"covariates={formula!r} must have no outcome: leave out all up to the ~")
     requests = []
     for term in (*model.common_terms, *model.group_terms):
-        names = {name: keys[find_key(keys, name, "covariates")] for name in term.var_names}
+        names = {name: keys[find_key(keys, name, "covariates")] for name in term.var_names if name}
         table = pd.DataFrame(names).infer_objects()
         groups, amounts = [], []
         varying, factor = getattr(term, "expr", term), getattr(term, "factor", None)

@@ -22,8 +22,8 @@ PRIORS: dict[str, tuple[float, float]] = {
     "slope": (0.12, 0.7),
     "trend": (0.06, 1.0),
     "make-up": (0.035, 0.5),
-    "size": (0.05, 1.3),
-    "bend": (0.025, 1.1),
+    "size": (0.12, 0.8),
+    "bend": (0.03, 1.0),
 }
 """The median and the log standard deviation of the spread of each sort of term, on the logit."""
 

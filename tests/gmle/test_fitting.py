@@ -68,14 +68,14 @@ def test_anchored_solver_matches_a_general_optimiser(cells):
 
 @pytest.mark.parametrize("shape", [reference._CURVE, reference._TWO_CLASSES])
 def test_reference_gradient_matches_differences(paper_strata, shape):
-    canvases = [reference._Canvas(paper_strata, gp.fit_gmle(paper_strata).bands[0], 0.7)]
-    point = np.random.default_rng(0).normal(0, 0.4, 9)
+    canvas = reference._Canvas(gp.fit_gmle(paper_strata).layout)
+    point = np.random.default_rng(0).normal(0, 0.4, 7)
 
     def objective(at):
-        return reference._evaluate(shape, canvases, at).objective
+        return reference._evaluate(shape, canvas, at).objective
 
-    differences = [(objective(point + h) - objective(point - h)) / 2e-6 for h in 1e-6 * np.eye(9)]
-    gradient = reference._evaluate(shape, canvases, point).gradient
+    differences = [(objective(point + h) - objective(point - h)) / 2e-6 for h in 1e-6 * np.eye(7)]
+    gradient = reference._evaluate(shape, canvas, point).gradient
     assert gradient == pytest.approx(differences, rel=1e-5, abs=1e-4)
 
 

@@ -15,14 +15,13 @@ def ends(interval):
 
 
 def assert_agrees(interval, conic_ends):
-    """The conic solver often fails on an end; wherever it succeeds, it must agree."""
-    solved = np.isfinite(conic_ends)
-    assert solved.any()
-    assert np.array(ends(interval))[solved] == pytest.approx(np.array(conic_ends)[solved], abs=2e-4)
+    """The oracle must have solved both ends, or the test would pass on what it skipped."""
+    assert np.isfinite(conic_ends).all()
+    assert ends(interval) == pytest.approx(conic_ends, abs=2e-4)
 
 
 def whole_problem(strata):
-    atoms = gp.fit_gmle(strata).bands[0].grid.atoms
+    atoms = gp.fit_gmle(strata).layout.grid.atoms
     return *cell_likelihood(strata, atoms["rate"], atoms["p"])[:2], atoms
 
 
@@ -30,11 +29,11 @@ def test_profile_matches_a_conic_solver(paper_strata):
     likelihood, counts, atoms = whole_problem(paper_strata)
     floor = gp.solve_weights(likelihood, counts).log_likelihood - DROP
     expected = conic_range(likelihood, counts, atoms["p"], floor)
-    assert_agrees(gp.fit_gmle(paper_strata).confidence_interval(), expected)
+    assert_agrees(gp.fit_gmle(paper_strata).confidence_interval(target="mixture"), expected)
 
 
 def test_the_ends_are_attained_by_distributions_that_fit(paper_strata):
-    best = gp.fit_gmle(paper_strata, method="exact")
+    best = gp.fit_gmle(paper_strata, method="exact", target="mixture")
     interval = best.confidence_interval(eta=lambda atoms: atoms["p"] * atoms["rate"])
     for end, mixing in zip(
         ends(interval), (interval.low_mixing, interval.high_mixing), strict=True
@@ -53,7 +52,9 @@ def test_full_response_to_one_question_gives_the_binomial_likelihood_interval():
 
     expected = optimize.brentq(excess, 0.1, 0.3), optimize.brentq(excess, 0.3, 0.6)
     fit = gp.fit_gmle(gp.Strata([1] * 60 + [0] * 140, [1] * 200, 1))
-    assert ends(fit.confidence_interval(min_rate=1)) == pytest.approx(expected, abs=1e-4)
+    assert ends(fit.confidence_interval(min_rate=1, target="mixture")) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_section_5_matches_a_conic_solver_within_each_kappa():

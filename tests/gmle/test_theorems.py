@@ -64,12 +64,15 @@ def test_example_1_is_not_identified():
     strata = gp.Strata([1] * 25 + [0] * 75, [1] * 50 + [0] * 50, invited=1)
     fit = gp.fit_gmle(strata, method="exact")
     assert fit.log_likelihood == pytest.approx(50 * np.log(0.25) + 50 * np.log(0.5))
-    identified = fit.identified_range()
-    assert (identified.low, identified.high) == pytest.approx((0.25, 0.75), abs=1e-4)
+    strict = fit.identified_range(drop=0)
+    assert (strict.low, strict.high) == pytest.approx((0.25, 0.75), abs=1e-4)
+    # A drop of 0.25 is 0.71 standard errors of the share of observed successes.
+    usual, margin = fit.identified_range(), 0.71 * np.sqrt(0.25 * 0.75 / 100)
+    assert (usual.low, usual.high) == pytest.approx((0.25 - margin, 0.75 + margin), abs=0.007)
 
 
 def test_example_2_has_one_mean_but_many_maximisers():
     fit = gp.fit_gmle(gp.BinomialCounts([0, 1] * 50, 1), method="exact")
-    mean, square = fit.identified_range(), fit.identified_range(eta=lambda atoms: atoms["p"] ** 2)
+    mean, square = (fit.identified_range(eta=eta, drop=0) for eta in (None, lambda a: a["p"] ** 2))
     assert (mean.low, fit.estimate, mean.high) == pytest.approx([0.5] * 3, abs=1e-4)
     assert (square.low, square.high) == pytest.approx((0.25, 0.5), abs=2e-4)

@@ -72,9 +72,9 @@ def test_cells_interval_holds_the_truth(sample, truth):
             np.log([0.6 * 0.4 * 0.7 / (1 - 0.6**3)]),
         ),
         (
-            gp.Strata([1, 0], [3, 0], size=[10, 40]),
+            gp.Strata([1, 0], [3, 0], size=[10, 10]),
             {"rate": [0.1], "p": [0.3]},
-            stats.poisson.logpmf([3, 0], [1, 4]) + stats.binom.logpmf([1, 0], [3, 0], 0.3),
+            stats.poisson.logpmf([3, 0], [1, 1]) + stats.binom.logpmf([1, 0], [3, 0], 0.3),
         ),
     ],
 )
@@ -162,3 +162,16 @@ def test_reference_log_likelihoods(real_table, name, expected):
     else:
         sample = gp.BinomialCounts(table["X"], table["K"])
     assert gp.fit_gmle(sample, method="exact").log_likelihood == pytest.approx(expected, abs=0.01)
+
+
+def test_a_custom_model_keeps_to_its_own_nodes():
+    values = np.random.default_rng(1).normal(0.55, 0.3, 200)
+    sample = gp.CustomSample(
+        {"y": values}, lambda d, a: -((d["y"] - a["m"]) ** 2), {"m": [0, 1, 2]}
+    )
+    assert set(gp.fit_gmle(sample, method="exact").mixing["m"].values) <= {0, 1, 2}
+
+
+def test_too_large_a_likelihood_is_refused():
+    with pytest.raises(ValueError, match="likelihood entries is more than the limit"):
+        gp.fit_gmle(gp.NormalMeans(np.linspace(0, 9, 3000)), grid=100_000)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import gmle_ppl as gp
 from gmle_ppl.samples.cells import MAX_CELLS, group_index
-from gmle_ppl.samples.sizes import bin_sizes
+from gmle_ppl.samples.terms import size_steps
 
 
 @pytest.mark.parametrize(
@@ -100,17 +100,20 @@ def test_pooled_cells_keep_the_mean():
     cells = strata.cells
     assert cells.resolution > 0
     assert len(cells) <= MAX_CELLS
-    pooled_mean = cells.share @ (cells["successes"] / cells["trials"])
+    pooled_mean = np.average(cells["successes"] / cells["trials"], weights=cells.counts)
     assert pooled_mean == pytest.approx(gp.naive(strata).estimate, abs=1e-4)
 
 
 @given(st.lists(st.floats(1e-3, 1e9), min_size=1))
-def test_size_bins_keep_their_bounds(sizes):
+def test_sizes_on_one_step_are_within_19_percent(sizes):
     size = np.array(sizes)
-    for groups, ratio, lowest_share in zip(
-        bin_sizes(size, size), (2**0.25, 2), (0.001, 0.02), strict=True
-    ):
-        for group in np.unique(groups):
-            members = size[groups == group]
-            narrow = members.max() / members.min() <= ratio * (1 + 1e-8)
-            assert narrow or (group == 0 and members.sum() / size.sum() < lowest_share)
+    steps = size_steps(size)
+    for step in np.unique(steps):
+        assert size[steps == step].max() / size[steps == step].min() <= 2**0.25 * (1 + 1e-8)
+
+
+def test_a_sample_is_frozen_and_its_subsets_inherit_its_model():
+    strata = gp.Strata([1, 0, 2], [2, 1, 5], size=[3, 4, 9]).specify(target="strata")
+    with pytest.raises(AttributeError, match="frozen"):
+        strata.size = None
+    assert strata.select(slice(2)).target_name == strata.thin(0.9, rng=1).target_name == "strata"
