@@ -59,7 +59,7 @@ class Output:
             arm = {} if self.arm == "both" else {"arm": self.arm}
             point = result.tipping_point(value, **arm)
             analyses["tipping_point"] = (
-                f"The odds ratio at which the {row} row, or an end of its interval, gives the value",
+                f"The odds ratio at which the {row} row, or its interval's end, gives the value",
                 pd.DataFrame(
                     {name: getattr(point, name) for name in ("estimate", "low", "high")},
                     pd.Index([value], name="value"),

@@ -40,7 +40,7 @@ def climb(
         allowed(_HIGH_FLOOR if allowed(_MIDDLE_FLOOR) else _LOW_FLOOR)
     # Each floor has its own best fit, so the intervals need not nest as they come. But what a floor
     # admits, a lower one admits too; and a floor cannot admit what is ruled out without one.
-    low, high = np.inf, -np.inf
+    low, high = np.array(np.inf), np.array(-np.inf)
     for name, rung in reversed(floored.items()):
         low, high = np.minimum(low, rung.low), np.maximum(high, rung.high)
         within = (

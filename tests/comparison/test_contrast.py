@@ -241,3 +241,17 @@ def test_quitting_smoking_in_nhefs():
     errors = (first.table["estimate"] + 0.004).abs()
     assert errors["gmle"] < 0.015 < errors["naive"]
     assert first.table.loc["collapse", "estimate"] == pytest.approx(0.058, abs=0.001)
+
+
+def test_weighted_arms_read_apart_are_standardised_to_both():
+    people = pd.DataFrame(
+        {"arm": [1, 1, 1, 0, 0, 0], "g": [*"aabbcc"], "y": [1, 0, 1, 0, 1, 1], "w": range(1, 7)}
+    )
+    reading = {"outcome": "y", "strata": "g", "weight": "w"}
+    arms = (gp.read_strata(people, **reading, where={"arm": arm}) for arm in (1, 0))
+    result = gp.contrast(*arms, estimators=["naive"])
+    control = result.control.sample
+    np.testing.assert_allclose(result.treated.sample.aim.shares, np.array([3, 7, 11]) / 21)
+    assert (control.invited.tolist(), control.trials.tolist()) == ([2, 2, 2], [0, 1, 2])
+    assert control.survey.stratum[control.survey.stratum >= 0].tolist() == [1, 2, 2]
+    assert result.control.table.loc["naive", "estimate"] == pytest.approx(11 / 18)
