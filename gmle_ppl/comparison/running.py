@@ -91,7 +91,7 @@ def _run(
     def row_of(fit: Fit) -> _Row:
         summaries = [fit.summarise(target, confidence_level) for target in targets]
         checks = fit.checks(seed)
-        return _Row(fit, summaries, [f"{c.name}: {c.sentence}" for c in checks if c.misfit])
+        return _Row(fit, summaries, [check.sentence for check in checks if check.misfit])
 
     try:
         return row_of(fit_of(ask, sample, confidence_level))
