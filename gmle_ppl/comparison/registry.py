@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from gmle_ppl.comparison.baselines import CollapseFit, NaiveFit
 from gmle_ppl.comparison.raking import RakingFit
+from gmle_ppl.comparison.weighted import WeightedFit, has_survey
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fitting import fit_gmle
 from gmle_ppl.regression.mrp import fit_mrp
@@ -102,6 +103,13 @@ for _estimator in (
         "All successes over all observations, as if there were one stratum.",
         "#666666",
         always,
+    ),
+    Estimator(
+        "weighted",
+        lambda sample, rng: WeightedFit(sample),
+        "The survey-weighted proportion, with an interval from the design alone.",
+        "#882255",
+        has_survey,
     ),
     Estimator(
         "raking",

@@ -215,7 +215,9 @@ class Strata(StrataModel):
     def design(self) -> Design:
         covariates = self.covariates if self.spec.covariates is None else self.spec.covariates
         by = () if self.spec.covariates == () else self.spec.by
-        source = Predictors(self.keys, self.predictors, self.size, self.invited)
+        # A size that sums its own people's weights would leak their answers into the predictors.
+        size = None if self.exposure_estimated else self.size
+        source = Predictors(self.keys, self.predictors, size, self.invited)
         design = build_design(source, covariates, by)
         # Weights already hold the selection, and under clusters an area's response is mostly luck.
         return replace(design, coupling=design.coupling / max(self.design_effect or 1, 1) ** 2)

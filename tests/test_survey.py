@@ -1,0 +1,210 @@
+"""Weights and clusters: against R's survey package, a slow variance, and known populations."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import expit, logit
+
+import gmle_ppl as gp
+from gmle_ppl.comparison.weighted import WeightedFit
+from gmle_ppl.samples.survey import Survey
+from tests.two_stage import DESIGN, Plan, Population
+
+NHANES = {"weight": "finalwgt", "cluster": "psuid", "design_strata": "stratid"}
+ENDS = ["estimate", "low", "high"]
+MODELS = ["mrp", "gmle"]
+
+
+def nhanes(real_table, outcome, **options):
+    people = real_table("nhanes2")
+    return gp.read_strata(people, outcome=outcome, strata=["region", "race"], **NHANES, **options)
+
+
+def numbers(strata, **options):
+    result = gp.compare(strata, posterior=False, rng=0, **options)
+    return result.full_table[ENDS]
+
+
+@pytest.fixture(scope="module")
+def population():
+    """A simulated population of 40 areas, in which the outcome depends on age and area."""
+    rng = np.random.default_rng(0)
+    cells = pd.DataFrame(
+        itertools.product([f"area {i}" for i in range(40)], "fm", "abcd"),
+        columns=["area", "sex", "age"],
+    )
+    link = np.repeat(0.25 * rng.normal(size=40), 8) + np.tile([-1.5, -0.8, 0, 0.7], 80)
+    cells["N"] = rng.integers(30, 200, len(cells))
+    return Population(cells.assign(X=rng.binomial(cells["N"], expit(link))), Plan(people=1000), rng)
+
+
+@pytest.fixture(scope="module")
+def rows(population):
+    return population.draw(np.random.default_rng(1))
+
+
+# R's survey package: svyciprop(method = "logit") and svyby(svymean), on the same file.
+@pytest.mark.parametrize(
+    ("outcome", "published"),
+    [("highbp", [0.36874, 0.34005, 0.39840]), ("diabetes", [0.034285, 0.030762, 0.038197])],
+)
+def test_nhanes_matches_r_and_the_models_agree(real_table, outcome, published):
+    strata = nhanes(real_table, outcome)
+    table = gp.compare(strata, rng=0, progress=False).table[ENDS]
+    assert table.loc["weighted"].tolist() == pytest.approx(published, abs=1e-5)
+    models = table.loc[[*MODELS, "posterior"]]
+    assert (models["estimate"] - published[0]).abs().max() < 0.01
+    assert (
+        ((models["high"] - models["low"]) / (published[2] - published[1])).between(0.8, 1.4).all()
+    )
+
+
+def test_nhanes_domains_and_design_effect_match_r(real_table):
+    strata = nhanes(real_table, "highbp")
+    target = strata.aim.replace(domains=strata.keys["race"] - 1)
+    estimates, variance = WeightedFit(strata).linearised(target)
+    assert estimates == pytest.approx([0.36082, 0.43514, 0.39305], abs=1e-5)
+    assert np.sqrt(variance.value) == pytest.approx([0.015339, 0.021189, 0.056893], abs=1e-6)
+    assert strata.design_effect == pytest.approx(0.0143**2 / (0.36874 * 0.63126 / 10337), rel=0.01)
+    # Those whom `where` leaves out stay in the design, so a subset is a domain.
+    subset = WeightedFit(nhanes(real_table, "highbp", where={"race": 3}))
+    assert np.sqrt(subset.linearised(subset.sample.aim)[1].value) == pytest.approx(
+        0.056893, abs=1e-6
+    )
+
+
+def slow_variance(survey, scores):
+    """The textbook sum over design strata, with a score for everybody."""
+    variance = 0.0
+    for layer in set(survey.design_stratum):
+        clusters = set(survey.cluster[survey.design_stratum == layer])
+        totals = [scores[survey.cluster == cluster].sum() for cluster in clusters]
+        variance += len(totals) * np.var(totals, ddof=1)
+    return variance
+
+
+def random_strata(seed, people, sizes_estimated=False):
+    """Six strata, some perhaps empty, with people outside them and clusters of any size."""
+    rng = np.random.default_rng(seed)
+    cluster = np.append(np.arange(9), rng.integers(9, size=people))
+    stratum = np.append(0, rng.integers(-1, 6, cluster.size - 1))
+    outcome = (rng.random(cluster.size) < rng.random()).astype(float)
+    weight = np.exp(rng.uniform(0, 3) * rng.normal(size=cluster.size))
+    survey = Survey(stratum, outcome, weight, cluster, cluster % 3, sizes_estimated)
+    x, k = (np.bincount(stratum + 1, values, 7)[1:] for values in (outcome, None))
+    return gp.Strata(x, k, keys={"half": np.arange(6) // 3}, survey=survey)
+
+
+@given(st.integers(0, 2**32), st.integers(0, 60))
+def test_the_weighted_row_matches_a_slow_linearisation(seed, people):
+    strata = random_strata(seed, people)
+    survey, domains = strata.survey, np.array([0, 0, 0, 1, 1, 2])
+    summary = WeightedFit(strata).summarise(strata.aim.replace(domains=domains), 0.9)
+    for domain, (estimate, low, high) in enumerate(zip(*summary, strict=True)):
+        inside = np.isin(survey.stratum, np.flatnonzero(domains == domain))
+        if not inside.any():
+            assert np.isnan([estimate, low, high]).all()
+            continue
+        weight = survey.weight * inside
+        mean = np.average(survey.outcome, weights=weight)
+        assert estimate == pytest.approx(mean)
+        freedom = len(set(survey.cluster[inside])) - len(set(survey.design_stratum[inside]))
+        variance = slow_variance(survey, weight * (survey.outcome - mean) / weight.sum())
+        if not freedom:
+            assert np.isnan([low, high]).all()
+        elif variance < 1e-24:
+            assert high - low > 0.01
+        else:
+            margin = stats.t.ppf(0.95, freedom) * np.sqrt(variance) / (mean * (1 - mean))
+            assert [low, high] == pytest.approx(expit(logit(mean) + np.array([-margin, margin])))
+
+
+@given(st.integers(0, 2**32), st.integers(0, 60), st.booleans())
+def test_effective_counts_keep_each_weighted_proportion(seed, people, sizes_estimated):
+    strata = random_strata(seed, people, sizes_estimated)
+    survey, (successes, trials) = strata.survey, strata.outcome_counts
+    assert np.array_equal(trials > 0, strata.trials > 0)
+    for i in np.flatnonzero(strata.trials):
+        own = survey.stratum == i
+        mean = np.average(survey.outcome[own], weights=survey.weight[own])
+        assert successes[i] / trials[i] == pytest.approx(mean)
+    assert 0 <= strata.design_effect < np.inf
+
+
+def test_copies_of_a_person_in_one_cluster_are_worth_one(population, rows):
+    single = rows.assign(wt=1.0, psu=np.arange(len(rows)), layer=0)
+    copied = population.read(pd.concat([single] * 4, ignore_index=True), frame=True)
+    assert copied.design_effect == pytest.approx(4, rel=0.01)
+    assert copied.outcome_counts[1].sum() == pytest.approx(len(rows), rel=0.01)
+
+
+def test_an_oversampled_group_is_worth_its_people():
+    rng = np.random.default_rng(2)
+    people = pd.DataFrame({"group": ["few", "many"] * 2000, "y": rng.binomial(1, 0.3, 4000)})
+    people["wt"] = np.where(people["group"] == "few", 1, 30)
+    strata = gp.read_strata(people, outcome="y", strata="group", weight="wt")
+    assert strata.outcome_counts[1] == pytest.approx([2000, 2000], rel=0.15)
+
+
+def test_equal_weights_and_one_person_a_cluster_give_the_unweighted_answer(population, rows):
+    alone = rows.assign(wt=7.5, psu=np.arange(len(rows)), layer=0)
+    designed, plain = (population.read(alone, frame=True, design=d) for d in (DESIGN, {}))
+    assert designed.design_effect == pytest.approx(1)
+    assert np.allclose(designed.outcome_counts, plain.outcome_counts, rtol=1e-12)
+    options = {"by": "age", "estimators": ["naive", "collapse", "raking", *MODELS]}
+    assert np.allclose(numbers(designed, **options), numbers(plain, **options), atol=1e-4)
+
+
+@pytest.mark.parametrize("frame", [True, False])
+def test_the_unit_of_the_weights_changes_nothing(population, rows, frame):
+    first, *others = (
+        numbers(
+            population.read(rows.assign(wt=rows["wt"] * unit), frame=frame),
+            by="age",
+            odds_ratio=(0.5, 2),
+        )
+        for unit in (1, 1e-7, 1e200)
+    )
+    assert all(np.allclose(first, other, atol=1e-4) for other in others)
+
+
+@pytest.mark.parametrize("frame", [True, False])
+def test_informative_weights_leave_no_bias_and_areas_gain(population, frame):
+    rng, runs = np.random.default_rng(3), 16
+    errors, area_errors, area_misses = [], [], []
+    for _ in range(runs):
+        strata = population.read(population.draw(rng), frame=frame)
+        result = gp.compare(strata, by="area", estimators=["collapse", "weighted", *MODELS])
+        errors.append(result.table["estimate"] - population.truth)
+        areas = result.domain_table.query("observations > 0")
+        truths = population.area_truths[areas.index.get_level_values("domain")].to_numpy()
+        area_errors.append(areas["estimate"] - truths)
+        area_misses.append((areas["low"] > truths) | (areas["high"] < truths))
+    errors = pd.DataFrame(errors)
+    scores = errors.mean() / errors.sem()
+    assert scores["collapse"] > 10
+    assert scores[["weighted", *MODELS]].abs().max() < stats.t.ppf(0.999, runs - 1)
+    squares = (pd.concat(area_errors) ** 2).groupby("estimator").mean()
+    assert np.sqrt(squares[MODELS] / squares["weighted"]).max() < 0.6
+    assert pd.concat(area_misses).groupby("estimator").mean()[MODELS].max() < 0.1
+
+
+def test_a_design_is_saved_and_shown(population, rows, tmp_path):
+    result = gp.compare(population.read(rows, frame=False), by="age", posterior=False)
+    assert f"design effect: {result.sample.design_effect:.2f}" in str(result)
+    assert not result.misfits
+    result.save(tmp_path / "survey.nc")
+    loaded = gp.load(tmp_path / "survey.nc")
+    assert loaded.fits["weighted"].interval(0.8) == result.fits["weighted"].interval(0.8)
+
+
+def test_the_weighted_row_needs_a_design():
+    strata = gp.Strata([1, 2], [3, 4])
+    assert strata.design_effect is None
+    with pytest.raises(ValueError, match="weight= or cluster="):
+        WeightedFit(strata)
