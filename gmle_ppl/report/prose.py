@@ -11,7 +11,7 @@ from gmle_ppl.report.tables import INTERVAL, fixed, percent
 _WHOM = {
     "population": "In the whole population",
     "strata": "In the average group",
-    "mixture": "In the average group of the kind sampled",
+    "mixture": "In a population of groups like those sampled",
     "": "Among everybody who was called",
 }
 _RATIOS = {"ratio": "the share with {} is", "odds_ratio": "the odds of {} are"}

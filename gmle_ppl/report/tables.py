@@ -12,6 +12,7 @@ from gmle_ppl.comparison.result import BaseResult
 
 ENDS = ["low", "high"]
 INTERVAL = ["estimate", *ENDS]
+_LARGEST_WRITTEN_OUT = 1e9
 _COUNTS = {
     "observations": "observations",
     "treated_observations": "treated",
@@ -22,7 +23,9 @@ _COUNTS = {
 
 def fixed(value: float, places: int) -> str:
     """A number to some decimals, or nothing if there is no number."""
-    return "" if pd.isna(value) else f"{value:z.{places}f}"
+    if pd.isna(value):
+        return ""
+    return f"{value:z.{places}f}" if abs(value) < _LARGEST_WRITTEN_OUT else f"{value:.1e}"
 
 
 def percent(share: float) -> str:

@@ -63,6 +63,14 @@ def test_shrinkage_puts_empty_strata_apart(result, ax):
         assert y[x < 0].tolist() == pytest.approx([fit.posterior_means()[empty][0]], abs=0.002)
 
 
+def test_a_domains_shrinkage_has_only_its_own_strata(poll, ax):
+    plots.shrinkage(poll.domains["County 7"], ax=ax)
+    expected = poll.gmle.posterior_means()[poll.sample.keys["county"] == "County 7"]
+    np.testing.assert_allclose(
+        sorted(ax.collections[0].get_offsets()[:, 1]), sorted(expected), atol=0.002
+    )
+
+
 def test_mixings_share_scales_and_surround_the_mean(result):
     pair = plots.mixings(result, ax=Figure().subplots(1, 2))
     assert pair[0].axis() == pair[1].axis()

@@ -12,6 +12,7 @@ from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import Row, fits_of, offers, target_label
 
 _MOST_DRAWS = 10_000
+_WIDEST_LEVEL = 0.9991
 
 
 def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -36,6 +37,8 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
     ax, reach = style.prepared(ax), []
     for name, fit, look in profiled:
         interval_at = fit.interval if fit is source else partial(source.interval, estimator=name)
+        if not np.isfinite(interval_at(_WIDEST_LEVEL).width):
+            raise ValueError("this plot needs a bounded interval, and the data leave it open")
         values, height = profile_curve(interval_at)
         ax.plot(values, height, color=look["color"], lw=2, label="profile likelihood", zorder=3)
         reach += [values[0], values[-1]]

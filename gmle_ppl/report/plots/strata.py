@@ -103,7 +103,8 @@ def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     entries: list[tuple[Line2D, str]] = []
     for name, fit, look in rows:
         means = np.empty(len(cells))
-        means[sample.cell_index] = fit.posterior_means()
+        # A domain's own fit answers for its strata alone.
+        means[sample.cell_index] = getattr(source, "fits", {name: fit})[name].posterior_means()
         bubbles = pd.Series(cells.counts).groupby([_rounded(raw), _rounded(means)]).sum()
         x, y = map(bubbles.index.get_level_values, (0, 1))
         # The second row's hollow markers leave the first's visible beneath them.
