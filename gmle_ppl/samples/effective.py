@@ -61,7 +61,7 @@ def _variance_of_sum(survey: Survey, scores: FloatArray) -> tuple[float, float]:
     if freedom:
         return variance, freedom
     totals = np.bincount(survey.cluster[survey.stratum >= 0], np.abs(scores))
-    return totals @ totals, np.inf
+    return float(totals @ totals), np.inf
 
 
 def _inflation(survey: Survey, error: FloatArray, within: FloatArray) -> float:
@@ -93,7 +93,7 @@ def _from_other_clusters(
     between = np.sum(totals * other_totals / mass) / pairs if pairs > 0 else 0.0
     if between <= 0:
         return np.zeros(residual.size)
-    noise = max((totals @ totals - between * masses @ masses) / masses.sum(), 1e-12)
+    noise = np.maximum((totals @ totals - between * masses @ masses) / masses.sum(), 1e-12)
     return (other_totals / (other_masses + noise / between))[piece]
 
 
