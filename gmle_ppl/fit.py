@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -77,8 +77,8 @@ class Fit(ABC):
         ends = [self.ends(target, ratio, confidence_level) for ratio in set(target.odds_ratio)]
         return Summary(
             self.estimates(target, target.central_odds_ratio),
-            np.min([low for low, _ in ends], axis=0),
-            np.max([high for _, high in ends], axis=0),
+            reduce(np.minimum, (low for low, _ in ends)),
+            reduce(np.maximum, (high for _, high in ends)),
         )
 
     @cached_property
@@ -142,7 +142,8 @@ class Fit(ABC):
         """Return each term's shifts in the two links, or None if the fit has no terms.
 
         Rows are indexed by "term" and "level". Columns are "response", "response_sd", "p" and
-        "p_sd", with NaN where a term is not in a link.
+        "p_sd", with NaN where a term is not in a link. Shifts are from their term's mean, and
+        those of p include what the coupling carries over from the response.
         """
         return None
 

@@ -46,11 +46,10 @@ class Target:
     @cached_property
     def shares(self) -> FloatArray:
         """Each unit's share of its domain's weight. In a domain of no weight all count alike."""
-        weights = self.weights / (self.weights.max() or 1)
-        if self.domains is None:
-            return weights / weights.sum()
-        weights = np.where(self.total(weights)[self.domains] > 0, weights, 1)
-        return weights / self.total(weights)[self.domains]
+        weights, domains = self.weights / (self.weights.max() or 1), self.domains
+        own: Any = 0 if domains is None else domains
+        weights = np.where(self.total(weights)[own] > 0, weights, 1)
+        return weights / self.total(weights)[own]
 
     def total(self, values: FloatArray) -> FloatArray:
         """Sum one value a unit within each domain."""

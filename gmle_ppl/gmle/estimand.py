@@ -98,7 +98,8 @@ def cell_moments(
     layout: Layout, weights: FloatArray, eta: Eta | None, at_hand: bool
 ) -> tuple[Moments, tuple[float, float]]:
     """Each cell's moments of `eta` under G, given its data if `at_hand`; and its bounds."""
-    parts, bounds = [], []
+    parts = []
+    bounds: list[float] = []
     for chunk in in_chunks(layout, dense=eta is not None):
         estimand = Estimand.of(chunk, eta, weights)
         bounds += estimand.bounds

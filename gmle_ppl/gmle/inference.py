@@ -15,7 +15,7 @@ from gmle_ppl.gmle.margins import Evidence, combined_ends
 from gmle_ppl.gmle.mixing import Mixing
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
-from gmle_ppl.regression.matrix import Covariance
+from gmle_ppl.regression.matrix import INTERCEPT_SPREAD, Covariance
 from gmle_ppl.regression.spread import Moments
 from gmle_ppl.samples.proportions import ProportionSample
 from gmle_ppl.target import Target
@@ -131,7 +131,7 @@ class Inference:
         if isinstance(self.sample, ProportionSample):
             noise, unlearned, remaining = self._linear
             sensitivity = noise * unlearned if target.at_hand else noise
-            information = float(self._information.sum())
+            information = float(self._information.sum()) + INTERCEPT_SPREAD**-2
             if target.eta is not None:
                 sensitivity = sensitivity * self._slope_on_p(target, variance)
             elif target.at_hand:

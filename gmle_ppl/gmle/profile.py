@@ -96,7 +96,9 @@ class Profile:
         extreme = float(np.sum(shares * (limits - sign * centre.mean)))
         span = estimand.bounds[1] - estimand.bounds[0]
         # What a unit's own data leave open, and a share for what they say of G.
-        variance = (shares**2 / counts) @ (4 * centre.variance + span**2 / 4 / _evidence(layout))
+        variance = float(
+            (shares**2 / counts) @ (4 * centre.variance + span**2 / 4 / _evidence(layout))
+        )
         start = Point(best, 0.0, 0.0, centre.mean)
         point, error = largest_value(solve, start, drop, extreme, variance, _RELATIVE_ERROR * span)
         value = float(np.clip(shares @ point.means, *estimand.bounds))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.regression.effects import effects_table, link_effects
 from gmle_ppl.regression.glmm import Counts, LinkFit, fit_link
 from gmle_ppl.regression.matrix import Covariance, ModelMatrix
 from gmle_ppl.samples.base import Sample
@@ -60,30 +61,12 @@ class Regression:
 
     def effects(self, information: FloatArray) -> "pd.DataFrame":
         """Tabulate each term's shifts, as `Fit.effects` does."""
-        import pandas as pd
-
-        design, response = self.sample.design, self._response
-        links = {
-            "response": (design.response, self.response, response.covariance, response.steepening),
-            "p": (design.outcome, self.outcome, self.covariance(information), 1.0),
-        }
-        columns: dict[str, dict[tuple[str, object], float]] = {}
-        for link, (terms, fit, covariance, widening) in links.items():
-            coefficients = fit.coefficients * (widening if link == "response" else _steepening(fit))
-            variances = covariance.diagonal()
-            shifts, errors = columns.setdefault(link, {}), columns.setdefault(f"{link}_sd", {})
-            for term, block in zip(terms, covariance.matrix.blocks, strict=True):
-                variance = variances[block]
-                if term.basis is not None:
-                    variance = np.vecdot(term.basis @ covariance.block(block), term.basis)
-                rows = [(term.label, level) for level in term.levels]
-                shifts.update(zip(rows, term.shifts(coefficients[block]), strict=True))
-                errors.update(zip(rows, widening * np.sqrt(variance), strict=True))
-        rows = list(columns["p"])
-        values = {
-            name: [column.get(row, np.nan) for row in rows] for name, column in columns.items()
-        }
-        return pd.DataFrame(values, pd.MultiIndex.from_tuples(rows, names=["term", "level"]))
+        design, link = self.sample.design, self._response
+        response = link_effects(design.response, self.response.coefficients, link.covariance)
+        response = {label: rows * link.steepening for label, rows in response.items()}
+        coefficients = self.outcome.coefficients * _steepening(self.outcome)
+        outcome = link_effects(design.outcome, coefficients, self.covariance(information), response)
+        return effects_table(design.outcome, response, outcome)
 
 
 class _Response:

@@ -9,6 +9,7 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.target import with_unobserved
 
 _MOST_CONCENTRATED = 1e12
+_LEAST_SHAPE = 0.05
 
 
 class Moments(NamedTuple):
@@ -49,4 +50,6 @@ def beta_margins(
     size = np.clip(size, 1, _MOST_CONCENTRATED)
     tail = (1 - confidence_level) / 2
     sides = np.array([centre, 1 - centre])
+    # With a tinier shape the far quantile falls back toward the mean as the variance grows.
+    size = np.maximum(size, _LEAST_SHAPE / sides.min(axis=0))
     return span * np.maximum(sides - betaincinv(size * sides, size * sides[::-1], tail), 0)

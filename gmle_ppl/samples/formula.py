@@ -41,7 +41,8 @@ def parse_formula(formula: str, keys: Mapping[str, NDArray[Any]]) -> list[Reques
     for term in (*model.common_terms, *model.group_terms):
         names = {name: keys[find_key(keys, name, "covariates")] for name in term.var_names if name}
         table = pd.DataFrame(names).infer_objects()
-        groups, amounts = [], []
+        groups: list[NDArray[Any]] = []
+        amounts: list[NDArray[Any]] = []
         varying, factor = getattr(term, "expr", term), getattr(term, "factor", None)
         for parts, grouping in ((varying, False), (factor, True)):
             for part in getattr(parts, "components", ()):
@@ -57,6 +58,6 @@ def parse_formula(formula: str, keys: Mapping[str, NDArray[Any]]) -> list[Reques
                     raise ValueError(f"the term {part.name} in covariates must give one column")
                 (amounts if numeric and not grouping else groups).append(values)
         if groups or amounts:
-            amount = np.prod(amounts, axis=0, dtype=float) if amounts else None
+            amount = np.array(amounts, dtype=float).prod(axis=0) if amounts else None
             requests.append(Request(term.name.removeprefix("1|"), tuple(groups), amount))
     return requests

@@ -118,4 +118,4 @@ class ProportionSample(Sample):
     @property
     def empty_population_share(self) -> float:
         """The share of the target population in units with no observation."""
-        return float(np.average(self.trials == 0, weights=self.aim.weights))
+        return float(self.aim.shares @ (self.trials == 0))

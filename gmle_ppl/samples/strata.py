@@ -89,8 +89,8 @@ class Strata(StrataModel):
         )  # fmt: skip
         self.labels = None if labels is None else _names(labels, "labels", length)
         self.keys = {key: _names(values, key, length) for key, values in columns.items()}
-        given = (successes, trials, invited, size, labels, *columns.values())
-        indexes: Any = (column.index for column in given if hasattr(column, "iloc"))
+        given: Any = (successes, trials, invited, size, labels, *columns.values())
+        indexes = (column.index for column in given if hasattr(column, "iloc"))
         index = next(indexes, None) if index is None else index
         self.index = None if index is None else _names(index, "index", length)
         usual = self.keys if covariates is None else covariates

@@ -18,7 +18,7 @@ from gmle_ppl.validation import MISSING_LEVEL
 
 PRIORS: dict[str, tuple[float, float]] = {
     "few": (0.3, 0.8),
-    "many": (0.17, 0.6),
+    "many": (0.2, 0.7),
     "slope": (0.12, 0.7),
     "trend": (0.06, 1.0),
     "make-up": (0.035, 0.5),

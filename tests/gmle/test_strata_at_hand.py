@@ -76,11 +76,15 @@ def test_the_default_tends_to_the_gmle_where_its_reference_is_wrong():
 @pytest.mark.parametrize("large", [100, 101])
 def test_small_strata_are_not_pulled_toward_large_ones(large):
     rng, invited = np.random.default_rng(2), np.repeat([2, 300], [900, large])
-    p, trials = np.where(invited > 2, 0.42, 0.3), rng.binomial(invited, 0.1)
-    fit = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials, invited))
-    # The small strata have about 180 observations between them. One G would give 0.405.
-    assert fit.estimate == pytest.approx(p.mean(), abs=2 * np.sqrt(0.21 / 180))
-    assert fit.confidence_interval().low < p.mean() < fit.confidence_interval().high
+    p, errors, covered = np.where(invited > 2, 0.42, 0.3), [], 0
+    for _ in range(20):
+        trials = rng.binomial(invited, 0.1)
+        interval = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials, invited)).interval()
+        errors.append(interval.estimate - p.mean())
+        covered += interval.low < p.mean() < interval.high
+    # One G for all has a bias of 0.09, and the naive estimate one of 0.03.
+    assert abs(np.mean(errors)) < 3 * stats.sem(errors)
+    assert covered >= stats.binom.ppf(0.002, 20, 0.95)
 
 
 def test_heavy_tailed_kappa_is_covered():
