@@ -1,5 +1,6 @@
 """Checks on input columns, with errors that name the unit at fault."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
@@ -50,15 +51,16 @@ def check_same_order(**columns: Any) -> NDArray[Any] | None:
     for (name, index), (other_name, other) in pairwise(indexes.items()):
         if len(index) == len(other) and not index.equals(other):
             problem = "list the same index labels in different orders"
-            problem = problem if index.isin(other).all() else "have different indexes"
+            problem = problem if set(index) == set(other) else "have different indexes"
             raise ValueError(f"{name} and {other_name} {problem}; {fix}")
     if not indexes:
         return None
     name, index = next(iter(indexes.items()))
     labels: Any = columns.get("labels")
-    if "labels" not in indexes and np.shape(labels) == index.shape:
-        numbered = np.array_equal(index, np.arange(len(index)))
-        if not numbered and index.isin(labels).all() and index.tolist() != list(labels):
+    numbered = np.array_equal(index, np.arange(len(index)))
+    if not numbered and "labels" not in indexes and isinstance(labels, Sequence | np.ndarray):
+        own, given = list(map(str, index)), list(map(str, labels))
+        if own != given and set(own) == set(given):
             raise ValueError(f"{name} and labels list the same strata in different orders; {fix}")
     return np.asarray(index)
 

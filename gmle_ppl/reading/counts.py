@@ -40,11 +40,11 @@ def tally_counts(table: Table, named: Mapping[str, Any], request: Request) -> Ta
     if roles["successes"] == roles["trials"]:
         raise table.error(f"successes and trials are the same column, {roles['trials']}")
     strata = strata or list(assign_roles(table, {"strata": None}, roles.values()).values())
-    keys = table.others(roles.values())
+    keys = table.others(set(roles.values()) - set(strata))
     labelling = strata or [key for key in keys if not numbers_rows(table, key)]
     table = drop_totals(table, roles, labelling, request.totals)
     open_roles = [role for role in ("size", "count") if role in named and role not in roles]
-    note_unused(table, open_roles, [*roles.values(), *strata])
+    used = list(roles.values())
 
     count, covariates = roles.pop("count", None), strata
     if strata and count is None:
@@ -57,6 +57,7 @@ def tally_counts(table: Table, named: Mapping[str, Any], request: Request) -> Ta
                 f"Each row of {table.name} is its own stratum, though {table.row(repeat[0])} is a "
                 f"duplicate of {table.row(repeat[1])} in {describe(table, labelling, repeat[0])}."
             )
+    note_unused(table, open_roles, [*used, *covariates])
     note_odd_keys(table, strata)
     amounts = read_amounts(table, roles)
     if count is not None:
@@ -102,6 +103,6 @@ def _descriptive(
         )
         if first is None or is_code:
             chosen.append(key)
-        elif key in leading and identifying and len(keys) > 1:
-            table.note(f"Column {key} is no covariate, as it may be a result. Name it in strata=.")
+        elif key in leading and 2 * table[key].levels.size <= len(table):
+            table.note(f"Column {key} may be a result, so it is a covariate only if named as one.")
     return chosen

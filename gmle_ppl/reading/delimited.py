@@ -63,7 +63,7 @@ def read_delimited(
             return cells
         if cells.dtype.kind == "f" and fold(header) in map(fold, amounts):
             # Only 1.000 to 999.999 could have had a thousands separator.
-            fractions = cells[cells % 1 > 0]
+            fractions = cells[cells > np.floor(cells)]
             if np.any((fractions < 1) | (fractions > 1000) | (fractions != fractions.round(3))):
                 return cells
         return cells_of(parse(usecols=[index], dtype=object)[index])

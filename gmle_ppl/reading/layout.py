@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmle_ppl.reading.column import Column, Mask, fold
+from gmle_ppl.reading.column import Column, Mask, as_text, fold
 from gmle_ppl.reading.table import Table, name_columns
 
 SEARCHED_ROWS = 200
 CHOICE = "Pass totals='drop' to leave it out, or totals='keep' if it is data."
 _REMARK = re.compile(r"```|[#*]+ |\(\d+ rows?\b|\[\d+ rows |[^\W\d][^:]*: ")
+_CAPTION = re.compile(r"(sources?|notes?) *:", re.IGNORECASE)
 _LAST_OF_A_LIST = 20
 _WORDS_IN_A_SENTENCE = 4
 
@@ -55,7 +56,15 @@ def without_remarks(table: Table, used: Sequence[str], numeric: bool, choice: st
     """
     head = next(iter(table.columns))
     order = [name for name in dict.fromkeys([*used[::-1], *table.columns]) if name != head]
-    if choice == "keep" or any(table[name].holds_integers for name in used if name != head):
+    if choice == "keep":
+        return table
+    # A separator in a caption can make it look like data, as in "Source: Census, 2020".
+    if len(table) > 1 and _CAPTION.match(as_text(table[head].cells[-1])):
+        last = np.arange(len(table)) == len(table) - 1
+        if not all(table[name].blank[-1] for name in order):
+            table.refuse(last & (choice is None), head, f"looks like a remark. {CHOICE}")
+            table = table.leave_out(last, "a remark")
+    if any(table[name].holds_integers for name in used if name != head):
         return table  # A column with no gaps rules them out.
     columns = (table[name] for name in [*order, head])
     repeats = (not c.holds_integers and (c.levels == c.header)[c.codes] for c in columns)

@@ -37,7 +37,8 @@ def tally_people(
         raise whole.error(f"{outcome} cannot be both the outcome and one of the strata")
     table, kept, people = count_people(whole, kept, roles, strata, request)
     note_odd_keys(table, strata, cases=not request.frame)
-    possible = ["weight", "count"] if request.frame else ["weight", "count", "size", "invited"]
+    possible = ["weight", *["count"] * (not request.has_design)]
+    possible += [] if request.frame else ["size"] if flag or arm else ["size", "invited"]
     used = [*roles.values(), *strata, *request.cluster, *request.design_strata]
     note_unused(table, [role for role in possible if role not in roles], used)
 
@@ -102,7 +103,11 @@ def count_people(
         values = numbers_or_nan(table, count, whole=True)
         repeats = len(table) / (group_rows(table, [*keys, *answers]).max() + 1)
         large = repeats >= _REPEATS_OF_WEIGHTS and np.all(values >= _LEAST_WEIGHT)
-        if large or np.any(values % 1 > 0) or (suggests(count, "weight") and repeats > 1):
+        if (
+            large
+            or np.any(values > np.floor(values))
+            or (suggests(count, "weight") and repeats > 1)
+        ):
             raise table.error(
                 f"count: {count} looks like survey weights, which are not numbers of people "
                 f"observed. Pass weight='{count}' instead."

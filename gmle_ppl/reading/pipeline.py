@@ -27,11 +27,7 @@ def read_tallies(
     if not request.strata and (of_people or request.frame):
         raise ValueError("name the columns that identify a stratum with strata=")
     counts_invitees = request.responded is not None or arms[0] is not None
-    if counts_invitees and fold(request.size) in USUAL_NAMES["invited"]:
-        request = replace(request, size=None)
-        of_strata: dict[str, Any] = {}
-    else:
-        of_strata = request.named("size") if counts_invitees else request.named("size", "invited")
+    of_strata = request.named("size") if counts_invitees else request.named("size", "invited")
     if of_people:
         named = request.named("weight") if request.has_design else request.named("count")
         # Among people's answers, a column called "size" is more likely their household's.
@@ -54,6 +50,11 @@ def read_tallies(
         areas = [opener.open(request.areas, "areas", request.areas_sheet, keys, ())]
     table, *rest = without_ignored([table, *frames, *areas], request)
     frames, areas = rest[: len(frames)], rest[len(frames) :]
+    sized = frames[0] if frames else table
+    means_invitees = counts_invitees and fold(request.size) in USUAL_NAMES["invited"]
+    if means_invitees and not sized.candidates(request.size):
+        request, of_strata = replace(request, size=None), {}
+        named.pop("size", None)
     kept, frames = select(table, frames, request)
     if frames and not of_people:  # What the frame holds, it holds for every stratum.
         in_frame = assign_roles(frames[0], of_strata)

@@ -19,7 +19,7 @@ _WEIGHT = r".*(weight|wgh?t).*|.*wt[_\d]*|wt.*|[pi]?w"
 # Too ambiguous to use unasked, and too likely to matter to pass over in silence.
 _HINTS = {
     "invited": ("kappa", "the number invited in each stratum"),
-    "size": (r"n|pop.*|sizes?|freq.*|counts?|total|people|persons", "population sizes"),
+    "size": (r"n|pop.*|sizes?|freq.*|counts?|total|people|persons|value|0", "population sizes"),
     "count": (r"n|_freq|n(um)?_strata|number|multiplicity|weight|wt", "how often each row occurs"),
     "weight": (_WEIGHT, "survey weights"),
 }

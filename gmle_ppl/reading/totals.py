@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _MENTIONS_TOTAL = re.compile(r".*\b(sub)?total[es]?\b.*")
 _SUM = re.compile(r"\W*(all|overall|sum|summe|suma|(ins)?gesamt|totaal|итого)?\W*")
 # Sums in several groups are no chance once their distinct values multiply to this much.
 _BEYOND_CHANCE = 100
+_HUGE = 2.0**53
 
 type Amounts = Mapping[str, FloatArray]
 type Finding = tuple[Mask, str | None]
@@ -34,6 +36,8 @@ def drop_totals(
     search, whole = _Search(keys), table
     while choice != "keep":
         amounts = {r: numbers_or_nan(table, name, whole=r != "size") for r, name in roles.items()}
+        if not all(np.nanmax(np.abs(values), initial=0) < _HUGE for values in amounts.values()):
+            break  # Such sums are not exact, and count no people.
         found = search.margin(table, amounts) or search.labelled(table, amounts)
         if (found := found or search.grand_total(table, amounts)) is None:
             break
@@ -168,13 +172,13 @@ def _sums_within(groups: IntArray, amounts: Amounts) -> tuple[Mask, Mask, Mask]:
     return holds, nonzero > 2, live
 
 
-def _agree(role: str, values: FloatArray, rows: object, sums: object, parts: object) -> Mask:
+def _agree(role: str, values: FloatArray, rows: Any, sums: Any, parts: Any) -> Mask:
     """Whether `rows` state `sums`, or nothing. Sizes may have been rounded after adding."""
-    stated, slack = values[rows], 0.0  # type: ignore[call-overload]
+    stated, slack = values[rows], 0.0
     if role == "size":
-        known = values[np.abs(values) < 2**53]
+        known = values[~np.isnan(values)]
         unit = np.gcd.reduce(known.astype(np.int64)) if np.all(known % 1 == 0) else None
-        rounding = 1e-3 * stated if unit is None else unit * np.sqrt(parts)  # type: ignore[call-overload]
+        rounding = 1e-3 * stated if unit is None else unit * np.sqrt(parts)
         slack = np.minimum(rounding, 0.01 * stated)
     return ~(np.abs(stated - sums) > slack)
 

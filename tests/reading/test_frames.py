@@ -112,7 +112,8 @@ def test_cells_from_margins_meet_them_and_take_their_association_from_the_sample
     size = strata.size.reshape(2, 3)
     assert strata.trials.tolist() == [400, 100, 0, 100, 400, 0]
     assert [*size.sum(axis=1), *size.sum(axis=0)] == pytest.approx([520, 480, 250, 350, 400])
-    assert size[0, 0] * size[1, 1] / (size[0, 1] * size[1, 0]) == pytest.approx(16, rel=0.03)
+    # The sample's odds ratio is 16, and smoothing moves it a little towards 1.
+    assert 15 < size[0, 0] * size[1, 1] / (size[0, 1] * size[1, 0]) < 16
     assert "by raking" in strata.notes[1]
     assert "totals differ" in strata.notes[2]
     assert len(framed([SEX, AGE], MIXED, strata=["sex", "age"])) == 6

@@ -108,6 +108,14 @@ def test_a_remark_among_people_is_an_error(saved, line):
         read_strata(saved(f"town,y\na,1\n{line}\nb,0\n"), outcome="y", strata="town")
 
 
+def test_a_caption_with_a_separator_is_no_stratum(saved):
+    frame = saved("region,N\nN,10\nS,25\nSource: Census, 2020\n")
+    options = {"outcome": "y", "strata": "region", "frame": frame, "size": "N"}
+    with pytest.raises(ValueError, match="row 4: region 'Source: Census' looks like a remark"):
+        read_strata(PEOPLE, **options)
+    assert read_strata(PEOPLE, **options, totals="drop").size.tolist() == [10, 25]
+
+
 @pytest.mark.parametrize("size", [None, "B01"])
 def test_a_second_header_row_is_an_error(saved, size):
     frame = saved("GEO_ID,B01\nGeography,Estimate!!Total\n04US01,52\n04US02,7\n04US04,71\n")
