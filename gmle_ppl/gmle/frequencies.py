@@ -1,5 +1,6 @@
 """Observed against fitted frequencies, and what a misfit means for the interval."""
 
+from collections.abc import Iterator
 from math import comb
 from typing import TYPE_CHECKING, Protocol
 
@@ -9,7 +10,8 @@ from scipy.special import chdtrc, kl_div
 from gmle_ppl._types import FloatArray
 from gmle_ppl.fit import Check
 from gmle_ppl.gmle.layout import Layout
-from gmle_ppl.samples.proportions import responses
+from gmle_ppl.samples.cells import Cells
+from gmle_ppl.samples.proportions import exposure, responses
 from gmle_ppl.samples.strata_model import StrataModel
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ _MOST_OUTCOMES = 30
 _SURPRISING = 0.01
 # Trust in the model of K fades between these scores of its misfit, in standard deviations.
 _FIRST_DOUBT, _FULL_DOUBT = 1.5, 4.5
+# And between these amounts of missing variance. Strata above a mean K of 50 count alike in it.
+_HARMLESS, _HARMFUL, _LARGE_COUNT = 0.07, 0.13, 50
 
 
 class Fitted(Protocol):
@@ -45,22 +49,43 @@ def _deviance(observed: FloatArray, fitted: FloatArray) -> tuple[float, float]:
 
 
 def response_misfit(layout: Layout) -> float:
-    """How far the counts of small K lie from the best that any G gives, as a normal score.
+    """How surely K varies less than any G allows, on the scale of a normal score.
 
-    G can add any amount of variation to K, so a misfit means that K varies less than it should.
+    It is the weaker of two signs: the counts of small K do not fit, and K lacks enough variance to
+    hide a real spread of rates. The first alone can be excess variation, or a sample that is a
+    large part of its population, and the second alone can be chance.
     """
     sample, cells = layout.sample, layout.cells
     if not isinstance(sample, StrataModel) or sample.exposure_estimated:
         return -np.inf
     rates = layout.best.weights.reshape(layout.likelihood.layout).sum(axis=1)
-    chances = _chances_of_trials(sample, layout, layout.grid.axes["rate"][rates > 0])
-    fitted = chances @ rates[rates > 0] @ cells.counts
+    nodes, rates = layout.grid.axes["rate"][rates > 0], rates[rates > 0]
+    chances = _chances_of_trials(sample, layout, nodes) @ rates
+    chances = np.vstack([chances, (1 - chances.sum(axis=0)).clip(0)])
     trials = np.rint(responses(cells)).clip(max=_LISTED_TRIALS).astype(np.int64)
     observed = np.bincount(trials, cells.counts, _LISTED_TRIALS + 1).astype(float)
-    deviance, classes = _deviance(observed, np.append(fitted, len(sample) - fitted.sum()))
+    deviance, classes = _deviance(observed, chances @ cells.counts)
     # Wilson and Hilferty's normal form of a chi-square.
     spread = np.sqrt(2 / (9 * max(classes - 2, 1)))
-    return float((np.cbrt(deviance / max(classes - 2, 1)) - 1 + spread**2) / spread)
+    misfit = (np.cbrt(deviance / max(classes - 2, 1)) - 1 + spread**2) / spread
+    missing = _missing_variance(sample, cells, nodes, rates)
+    material = _FIRST_DOUBT + (missing - _HARMLESS) / (_HARMFUL - _HARMLESS) * (
+        _FULL_DOUBT - _FIRST_DOUBT
+    )
+    return float(min(misfit, material))
+
+
+def _missing_variance(
+    sample: StrataModel, cells: Cells, nodes: FloatArray, rates: FloatArray
+) -> float:
+    """The fitted variance of K less the observed, as a squared coefficient of variation."""
+    rate = sample.cell_values(cells, "rate", nodes)
+    means = exposure(cells)[:, None] * rate
+    within = means if sample.invited is None else means * (1 - rate)
+    mean = means @ rates
+    variance = (within + (means - mean[:, None]) ** 2) @ rates
+    weights = cells.counts / (1 + mean / _LARGE_COUNT) ** 2
+    return float(weights @ (variance - (responses(cells) - mean) ** 2) / (weights @ mean**2))
 
 
 def response_doubt(misfit: float) -> float:
@@ -75,38 +100,47 @@ def response_check(sample: StrataModel, misfit: float) -> Check:
     if sample.exposure_estimated:
         return Check(name, "not run", "The sizes come from the weights of the people counted.")
     if response_doubt(misfit) < 0.25:
-        return Check(name, "pass", f"The numbers of observations fit a {law} mixture.")
+        return Check(name, "pass", f"The numbers of observations vary as much as a {law} mixture.")
     if not sample.empty_share:
         sentence = (
             f"No stratum is empty, yet a {law} mixture with these counts would have some. If the "
             "list leaves out strata with no observation, the estimate does too: add a frame."
         )
         return Check(name, "caution", sentence, misfit=bool(sample.trials.min() <= 1))
-    cause = "a quota" if law == "binomial" else "a cap on K (give invited), a quota"
+    cause = "a quota" if law == "binomial" else "a cap on K (give invited) or a quota"
     sentence = (
-        f"K does not vary as a {law} mixture can, as happens with {cause} or repeated rows. So the "
+        f"K varies less than a {law} mixture can, as happens with {cause}. So the "
         "GMLE's interval moves toward the bound that leaves the empty strata's p free."
     )
     return Check(name, "caution", sentence, misfit=True)
 
 
+def _expected_outcomes(sample: StrataModel, fit: Fitted) -> Iterator[tuple[int, int, float]]:
+    """Yield each small X and K, with the number of strata that the fit expects to have them."""
+    layout, cells = fit.layout, fit.layout.cells
+    first, second = layout.grid.axes.values()
+    masses = _chances_of_trials(sample, layout, first) @ fit.solver_weights.reshape(first.size, -1)
+    masses *= cells.counts[:, None]
+    if "p" not in layout.grid.axes:
+        # The recipe's grid makes X and K - X two Poisson counts.
+        pairs = np.tensordot(masses, _chances_of_trials(sample, layout, second), ([1, 2], [1, 2]))
+        yield from ((x, k, pairs[x, k - x]) for k in range(_LISTED_TRIALS) for x in range(k + 1))
+        return
+    p = sample.cell_values(cells, "p", second).clip(max=1 - 1e-12)
+    for k, mass in enumerate(masses):
+        sequence = mass * (1 - p) ** k
+        for x in range(k + 1):
+            yield x, k, comb(k, x) * sequence.sum()
+            sequence *= p / (1 - p)
+
+
 def _small_outcomes(sample: StrataModel, fit: Fitted) -> "pd.DataFrame":
     import pandas as pd
 
-    layout, cells = fit.layout, fit.layout.cells
-    if "rate" not in layout.grid.axes:
-        raise ValueError("cell frequencies need a fit by method 'anchored' or 'exact', not 'em'")
-    rate, p = layout.grid.axes.values()
-    masses = _chances_of_trials(sample, layout, rate) @ fit.solver_weights.reshape(rate.size, -1)
-    p = np.broadcast_to(sample.cell_values(cells, "p", p), masses.shape[1:])
-    rows = {}
-    for k, mass in enumerate(masses * cells.counts[:, None]):
-        tally = np.bincount(sample.successes[sample.trials == k], minlength=k + 1)
-        odds = np.minimum(p, 1 - 1e-12) / np.maximum(1 - p, 1e-12)
-        sequence = mass * np.maximum(1 - p, 1e-12) ** k
-        for x in range(k + 1):
-            rows[f"{x} of {k}"] = tally[x], comb(k, x) * sequence.sum()
-            sequence *= odds
+    small = sample.trials < _LISTED_TRIALS
+    tally = np.zeros((_LISTED_TRIALS, _LISTED_TRIALS))
+    np.add.at(tally, (sample.successes[small], sample.trials[small]), 1)
+    rows = {f"{x} of {k}": (tally[x, k], units) for x, k, units in _expected_outcomes(sample, fit)}
     table = pd.DataFrame(rows.values(), list(rows), ["observed", "fitted"], dtype=float)
     table = table[table["fitted"] >= 0.5]
     table.loc["other"] = (len(sample) - table.sum()).clip(0)
@@ -119,7 +153,7 @@ def outcome_frequencies(fit: Fitted) -> "pd.DataFrame | None":
     Returns None unless a few small outcomes account for most of the strata.
     """
     sample = fit.layout.sample
-    if not isinstance(sample, StrataModel) or "rate" not in fit.layout.grid.axes:
+    if not isinstance(sample, StrataModel):
         return None
     table = _small_outcomes(sample, fit)
     few = len(table) <= _MOST_OUTCOMES and table.loc["other", "observed"] < len(sample) / 2
@@ -164,5 +198,7 @@ def frequency_check(fit: Fitted) -> Check:
         f"freedom (p {'< 0.001' if chance < 0.001 else f'= {chance:.3f}'}, a lenient test)."
     )
     if misfit := chance < _SURPRISING:
-        sentence += " Likely causes: repeated respondents, a quota, or unlisted empty strata."
+        sentence += (
+            " Likely causes: repeated respondents, or strata that vary more when they are small."
+        )
     return Check(name, "caution" if misfit else "pass", sentence, table, misfit)
