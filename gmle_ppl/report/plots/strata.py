@@ -93,19 +93,17 @@ def shrinkage(source: Any, *, ax: Axes | None = None) -> Axes:
     """
     rows = two_fits(source, "mixing") or [first_fit(source, "posterior_means")]
     sample = _proportions(source)
-    cells = sample.cells
-    seen = cells["trials"] > 0
-    ratio = cells["successes"][seen] / cells["trials"][seen]
-    low, high = 0.0, float(ratio.max()) or 1.0
-    raw = np.full(len(cells), empty_at := -0.14 * high)
+    seen = sample.trials > 0
+    ratio = sample.successes[seen] / sample.trials[seen]
+    low, high = 0.0, float(ratio.max(initial=0)) or 1.0
+    raw = np.full(len(sample), empty_at := -0.14 * high)
     raw[seen] = ratio
     ax = style.prepared(ax)
     entries: list[tuple[Line2D, str]] = []
     for name, fit, look in rows:
-        means = np.empty(len(cells))
         # A domain's own fit answers for its strata alone.
-        means[sample.cell_index] = getattr(source, "fits", {name: fit})[name].posterior_means()
-        bubbles = pd.Series(cells.counts).groupby([_rounded(raw), _rounded(means)]).sum()
+        means = getattr(source, "fits", {name: fit})[name].posterior_means()
+        bubbles = pd.Series(raw).groupby([_rounded(raw), _rounded(means)]).size()
         x, y = map(bubbles.index.get_level_values, (0, 1))
         # The second row's hollow markers leave the first's visible beneath them.
         fill = "none" if entries else look["color"]

@@ -21,8 +21,9 @@ type Look = dict[str, Any]
 
 FIGURE_SIZE = (6.0, 3.7)
 INK, FAINT = "#222222", "#B8B8B8"
-# Markers differ too, for readers of a grey print.
-_MARKERS = dict(zip(dict.fromkeys(COLOURS.values()), cycle("^spho<>Dd")))
+# Markers differ too, for readers of a grey print. The rows that are quoted get the plainest.
+_RANKED = sorted(ESTIMATORS.values(), key=lambda estimator: -estimator.precedence)
+_MARKERS = dict(zip(dict.fromkeys(each.colour for each in _RANKED), cycle("oDh^sdp<>")))
 _OTHER_LOOKS = [("#000000", "P"), ("#44AA99", "X"), ("#332288", "v"), ("#D55E00", "*")]
 _LONGEST_LABEL, _WRAPPED_LINE = 42, 26
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
