@@ -65,6 +65,7 @@ class Problem:
             plain=floors is None and not self.layout.terms,
             seen=len(cells) if self.truncated else int(np.count_nonzero(~empty)),
             truncated=self.truncated,
+            negligible=float(np.log(0.03 / len(sample))),
         )
 
     @property

@@ -48,13 +48,19 @@ def set_shifts(
 
 @vectorised
 def mix(
-    table: FloatArray, start: int, stop: int, atoms: FloatArray, form: Form, scores: bool
+    table: FloatArray,
+    start: int,
+    stop: int,
+    atoms: FloatArray,
+    components: int,
+    form: Form,
+    scores: bool,
 ) -> float:
-    """Fill in the odds of some cells, and return their log-likelihood.
+    """Fill in the odds of some cells in the first `components`, and return their log-likelihood.
 
     With `scores`, also set the cells' scores, and add to the atoms' scores and units.
     """
-    value, components = 0.0, atoms.shape[1]
+    value = 0.0
     for block in range(start, stop, _BLOCK):
         # An unsigned index cannot count from the end, a case that would stop loops vectorising.
         cells = range(

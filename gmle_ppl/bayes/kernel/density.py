@@ -26,8 +26,8 @@ def evaluate(
     """Set the gradient. If `exact`, also bring the table up to date and return the log density.
 
     An empty Poisson cell depends on one number, so where there are nodes the gradient of such
-    cells is interpolated. A Hamiltonian move is exact under any force that depends only on the
-    position, provided that the density which accepts it is exact.
+    cells is interpolated. Unless `exact`, it also leaves out the last, negligible, components. A
+    Hamiltonian move stays exact under such forces, since the density that accepts it is exact.
     """
     table, nodes, atoms, values, _ = work
     cells, tabulated = table.shape[1], nodes.shape[1] > 0
@@ -37,6 +37,9 @@ def evaluate(
         terms, values, table, form.seen, cells if exact else split
     ):
         return np.nan
+    components = atoms.shape[1]
+    while not exact and components > 1 and atoms[at.LOG_WEIGHT, components - 1] < form.negligible:
+        components -= 1
     if tabulated:
         _place_nodes(table, split, nodes)
     if form.truncated:
@@ -47,8 +50,8 @@ def evaluate(
         stretch = form
         if part == 0 and tabulated:
             source, start, stop = nodes, 0, nodes.shape[1]
-            stretch = Form(form.poisson, form.plain, 0, form.truncated)
-        found = mix(source, start, stop, atoms, stretch, part < 2)
+            stretch = Form(form.poisson, form.plain, 0, form.truncated, form.negligible)
+        found = mix(source, start, stop, atoms, components, stretch, part < 2)
         if part > 0:
             value += found
         elif form.truncated:

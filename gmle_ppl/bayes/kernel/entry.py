@@ -62,12 +62,13 @@ def revisit(
     The members of all draws go end to end, as `cells`, and in `found` as the odds of their rate
     and their p, and their number. `log_likelihood`, by draw and cell, may have no columns.
     """
-    size = table.shape[1]
+    # Literals here would make Numba compile `mix` once more.
+    size, first, scores = table.shape[1], int(0), bool(0)  # noqa: RUF046, UP018
     for draw in range(values.shape[0]):
         mixture, start = atoms[draw], ends[draw]
         if terms.loading.size:
             set_shifts(terms, values[draw], table, size, size)
-        mix(table, start - start, size, mixture, form, size < 0)
+        mix(table, first, size, mixture, mixture.shape[1], form, scores)
         for c in range(log_likelihood.shape[1]):
             log_likelihood[draw, c] = table[at.PEAK, c] + log(table[at.TOTAL, c])
         filled = allocate(table, members, rng)

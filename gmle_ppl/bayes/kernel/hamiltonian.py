@@ -43,7 +43,7 @@ def move(
         exact = leap == 0 or leap >= leaps
         density = evaluate(priors, terms, form, proposal, work, gradient, exact)
         if leap == 0:
-            if tuning:
+            if tuning and dynamics[CURVATURE, 0] > 0:
                 _tune_mass(dynamics, work.values.size)
             gain = _draw_momentum(dynamics, rng) - density
             _advance(dynamics, step / 2, step)

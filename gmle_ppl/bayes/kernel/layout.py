@@ -90,12 +90,15 @@ class Form(NamedTuple):
         The number of cells with observations, which come first.
     truncated
         Whether there is a last cell for the people who cannot be seen.
+    negligible
+        The log weight below which a component is very unlikely to have a unit.
     """
 
     poisson: bool
     plain: bool
     seen: int
     truncated: bool
+    negligible: float
 
 
 class Workspace(NamedTuple):
