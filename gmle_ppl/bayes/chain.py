@@ -7,7 +7,7 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.entry import advance
 from gmle_ppl.bayes.kernel.hamiltonian import DYNAMICS
-from gmle_ppl.bayes.kernel.layout import RATE, P, Workspace
+from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Terms, Workspace
 from gmle_ppl.bayes.problem import Problem, blank_members, blank_table
 from gmle_ppl.bayes.variables import (
     count_components,
@@ -20,7 +20,7 @@ from gmle_ppl.regression.shifts import fit_regression
 
 _NODES = 160
 _FIRST_STEP = 0.3
-_FIRST_MOVE_TERMS = 600_000
+_FIRST_MOVE_TERMS = 1_500_000
 """Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
 
 
@@ -30,14 +30,14 @@ class Chain:
     def __init__(self, problem: Problem, position: FloatArray, rng: np.random.Generator) -> None:
         self.problem = problem
         self.rng = rng
-        self._terms = problem.layout.for_kernel()
+        self._step = _FIRST_STEP
         self._place(position)
 
     def _place(self, position: FloatArray) -> None:
         self.position = position
         self.components = count_components(self.problem, position)
-        self._work = new_workspace(self.problem, self.components)
-        self._dynamics, self._step = np.ones((DYNAMICS, position.size)), _FIRST_STEP
+        self._terms, self._form, self._work = kernel_arrays(self.problem, self.components)
+        self._dynamics = np.ones((DYNAMICS, position.size))
         nodes = self._work.nodes.shape[1]
         rows = self.problem.form.seen + nodes if nodes else len(self.problem.cells)
         # The sticks cost about as much as 32 cells.
@@ -54,9 +54,11 @@ class Chain:
         """Return the next positions, one a row, each followed by its chance of acceptance."""
         problem, found = self.problem, np.empty((draws, self.position.size + 1))
         position = rescaled(problem, self.position, 1)
+        # Masses and step can be learned from shorter moves.
+        leaps = -(-self.leaps // 2) if tuning else self.leaps
         self._step = advance(
-            problem.priors, self._terms, problem.form, position, self._work, self._dynamics,
-            self._step, self.leaps, tuning, self.rng, found,
+            problem.priors, self._terms, self._form, position, self._work, self._dynamics,
+            self._step, leaps, tuning, self.rng, found,
         )  # fmt: skip
         self.position = rescaled(problem, position, -1)
         return rescaled(problem, found, -1)
@@ -78,18 +80,19 @@ def rescaled(problem: Problem, positions: FloatArray, direction: int) -> FloatAr
     return positions
 
 
-def new_workspace(problem: Problem, components: int) -> Workspace:
+def kernel_arrays(problem: Problem, components: int) -> tuple[Terms, Form, Workspace]:
     """Allocate one chain's arrays."""
-    form, layout = problem.form, problem.layout
-    empty = len(problem.cells) - form.seen
-    tabulated = form.poisson and not problem.floors.any() and empty > 2 * _NODES
-    return Workspace(
-        problem.table(components),
-        blank_table(_NODES * tabulated, components),
+    counts, layout = problem.columns[at.COUNT], problem.layout
+    terms, form, table = problem.for_kernel(components, np.arange(counts.size), counts)
+    tabulated = form.poisson and not problem.floors.any() and counts.size - form.seen > 2 * _NODES
+    work = Workspace(
+        table,
+        blank_table(_NODES, components) if tabulated else np.empty((0, 0)),
         np.zeros((at.ATOM_FIELDS, components)),
         np.zeros(layout.first_effect + layout.term_of.size),
-        blank_members(problem.cells.counts, components),
+        blank_members(counts, components),
     )
+    return terms, form, work
 
 
 def default_leaps(problem: Problem) -> int:
@@ -102,8 +105,8 @@ def default_leaps(problem: Problem) -> int:
     vague_share = np.bincount(problem.row_of_unit, aim.shares) @ (1 + cells["trials"]) ** -2.0
     observed = cells.counts[: problem.form.seen].sum()
     # With terms the target leans less on G, and shorter moves measure faster.
-    length = 0.6 if problem.layout.terms else 1.2
-    least = 4 if problem.design.covariates else 1
+    length = 0.75 if problem.layout.terms else 1.5
+    least = 10 if problem.layout.terms else 6
     return int(np.clip(1 + length * np.sqrt(observed * vague_share), least, 400))
 
 

@@ -93,6 +93,8 @@ class Members(NamedTuple):
     units: FloatArray
     rate_odds: FloatArray
     p: FloatArray
+    mean_p: FloatArray | None = None
+    """``means(p)``, if it is known."""
 
     @property
     def draw(self) -> IntArray:
@@ -119,10 +121,9 @@ class _Allocator:
     def __init__(self, lots: Lots, mixtures: Mixtures) -> None:
         problem, components = lots.problem, mixtures.weight.shape[-1]
         self._lots = lots
-        self._terms = problem.layout.for_kernel(lots.rows if problem.layout.terms else slice(0))
-        self._form = problem.form._replace(seen=int(np.sum(lots.rows < problem.form.seen)))
-        self._table = problem.table(components, lots.rows)
-        self._table[at.COUNT] = lots.counts
+        self._terms, self._form, self._table = problem.for_kernel(
+            components, lots.rows, lots.counts
+        )
         self.members = blank_members(lots.counts, components)
 
     def __call__(
@@ -146,12 +147,13 @@ class _Allocator:
             np.empty(room, np.int64),
             np.empty((3, room)),
         )
+        means = np.zeros((draws, self._lots.rows.size))
         revisit(
             self._terms, self._form, values, atoms, self._table, self.members, rng, ends, lot,
-            found, np.empty((draws, 0)) if log_likelihood is None else log_likelihood,
+            found, means, np.empty((draws, 0)) if log_likelihood is None else log_likelihood,
         )  # fmt: skip
-        rate_odds, p_odds, units = found[:, : ends[-1]]
-        return Members(self._lots, ends, lot[: ends[-1]], units, rate_odds, p_odds / (1 + p_odds))
+        rate_odds, p, units = found[:, : ends[-1]]
+        return Members(self._lots, ends, lot[: ends[-1]], units, rate_odds, p, means)
 
 
 def _exp(link: FloatArray) -> FloatArray:

@@ -129,7 +129,7 @@ def _shifts(problem: Problem, free: dict[str, Any]) -> tuple[Any, Any]:
     levels = pt.zeros(2 * layout.levels)[link * layout.levels + level]
     levels = pt.inc_subtensor(levels, layout.loading * effect[column])
     rate_shift, p_shift = (
-        levels[start] + levels[start + layout.codes.astype(np.int64)].sum(axis=1)
+        levels[start] + levels[start + layout.codes.astype(np.int64)].sum(axis=0)
         for start in (0, layout.levels)
     )
     return rate_shift, p_shift + coupling * rate_shift

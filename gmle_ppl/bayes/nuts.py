@@ -26,7 +26,7 @@ from gmle_ppl.bayes.variables import DIMENSIONS, Mixtures, join_variables
 
 _DRAWS = 1000
 _STATISTICS = ["diverging", "energy", "n_steps"]
-MIXTURE_ACCEPT = 0.95
+MIXTURE_ACCEPT = 0.99
 
 
 def run_nuts(

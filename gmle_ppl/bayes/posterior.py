@@ -12,7 +12,7 @@ from gmle_ppl._types import FloatArray, IntArray, Seed
 from gmle_ppl.bayes.drawn import DrawnFit, tails
 from gmle_ppl.bayes.kernel.layout import RATE
 from gmle_ppl.bayes.lots import Lots, Members
-from gmle_ppl.bayes.predictive import Replicator, compare_frequencies
+from gmle_ppl.bayes.predictive import PREDICTION, Replicator, compare_frequencies
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.problem import Problem, data_totals
 from gmle_ppl.bayes.record import Record
@@ -196,6 +196,11 @@ class Posterior(DrawnFit):
         return pd.DataFrame(values, pd.MultiIndex.from_tuples(rows, names=["term", "level"]))
 
     def checks(self, seed: int) -> list[Check]:
+        if getattr(self.sample, "exposure_estimated", False):
+            reason = (
+                "The sizes are sums over the people counted, so new counts cannot be simulated."
+            )
+            return [*super().checks(seed), Check(PREDICTION, "not run", reason)]
         replicator = Replicator(self._problem, _QUICK_UNITS, np.random.default_rng(seed))
         return [*super().checks(seed), replicator.check(self._mixtures.thin(_QUICK_DRAWS))]
 

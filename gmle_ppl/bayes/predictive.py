@@ -12,6 +12,8 @@ from gmle_ppl.bayes.variables import Mixtures
 from gmle_ppl.fit import Check
 from gmle_ppl.samples.attempts import Attempts
 
+PREDICTION = "Posterior prediction"
+
 _LISTED = 20
 _DRAWS_TO_RANK = 12
 _LARGEST = 255  # a larger count is never listed
@@ -87,9 +89,7 @@ class Replicator:
                 f"The posterior expects the outcome '{worst.name}' {worst['expected']:,.0f} times, "
                 f"but it occurs {worst['observed']:,.0f} times. {self._cause(in_response)}"
             )
-        return Check(
-            "Posterior prediction", "caution" if misfit else "pass", sentence, table, misfit
-        )
+        return Check(PREDICTION, "caution" if misfit else "pass", sentence, table, misfit)
 
     def _cause(self, in_response: bool) -> str:
         if not in_response:

@@ -56,7 +56,7 @@ class DPPrior:
     p_centre: Belief = (0.0, 3.0)
     p_spread: Belief = (0.6, 0.7)
     slope: Belief = (0.0, 0.8)
-    max_concentration: float = 20.0
+    max_concentration: float = 6.0
     size_slope: float = 0.5
     size_bend: float = 0.15
 

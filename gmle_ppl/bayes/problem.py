@@ -8,7 +8,7 @@ from scipy.special import gammaln, logit
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.kernel import layout as at
-from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors
+from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Terms
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.terms import TermLayout
 from gmle_ppl.regression import rate_floors
@@ -92,12 +92,17 @@ class Problem:
             columns = np.hstack([columns, unseen])
         return columns
 
-    def table(self, components: int, rows: IntArray | slice = slice(None)) -> FloatArray:
-        """Return a new table of some rows, for the kernel."""
-        columns = self.columns[:, rows]
-        table = np.zeros((at.ODDS + components, columns.shape[1]))
-        table[: at.ODDS] = columns
-        return table
+    def for_kernel(
+        self, components: int, rows: IntArray, counts: FloatArray
+    ) -> tuple[Terms, Form, FloatArray]:
+        """Return the terms, the form and a new table of some rows, which must be in order."""
+        padding = 0 if self.truncated else -rows.size % at.LANES
+        rows, counts = np.pad(rows, (0, padding), "edge"), np.pad(counts, (0, padding))
+        table = blank_table(rows.size, components)
+        table[: at.ODDS], table[at.COUNT] = self.columns[:, rows], counts
+        seen = int(np.sum(rows < self.form.seen))
+        form = self.form._replace(seen=seen if self.truncated else seen + -seen % at.LANES)
+        return self.layout.for_kernel(rows if self.layout.terms else rows[:0]), form, table
 
     @cached_property
     def priors(self) -> Priors:
@@ -142,7 +147,9 @@ class Problem:
 
 def blank_table(rows: int, components: int) -> FloatArray:
     """Return a table of empty cells with an exposure of 1, and no shifts or floors."""
-    table = np.zeros((at.ODDS + components, rows))
+    room = np.zeros((at.ODDS + components) * rows + at.LANES)
+    start = -room.ctypes.data // room.itemsize % at.LANES
+    table = room[start : start - at.LANES].reshape(-1, rows)
     table[[at.FACTOR + RATE, at.FACTOR + P, at.CHANCES + RATE]] = 1
     table[at.FLOOR] = at.NO_FLOOR
     return table

@@ -26,6 +26,7 @@ _NODE_STEP, _NODE_REACH = 0.125, 10
 _NODES = np.r_[0, expit(np.arange(-_NODE_REACH, _NODE_REACH + _NODE_STEP, _NODE_STEP)), 1]
 _MOST_CACHED = 40_000_000  # numbers
 _KEPT = 8
+_WIDE = 2000  # lots, beyond which a product a draw is quicker than one product
 
 
 class Reading(NamedTuple):
@@ -53,7 +54,7 @@ class Plan:
             uneven = np.ptp(target.weights) > 0
             keys = [row, domains, *([size_steps(target.weights.clip(1e-300))] if uneven else [])]
         else:
-            shifted_alike = group_index([problem.floors, *problem.layout.codes.T.astype(np.int64)])
+            shifted_alike = group_index([problem.floors, *problem.layout.codes.astype(np.int64)])
             keys = [shifted_alike[row], domains]
         lot = group_index(keys)
         unit = np.zeros(lot.max() + 1, np.int64)
@@ -79,6 +80,8 @@ class Plan:
 
     def lot_means(self, members: Members, eta: Eta | None, odds_ratio: float) -> FloatArray:
         """Return the value of each lot, draws by lots."""
+        if eta is None and odds_ratio == 1 and members.mean_p is not None:
+            return members.mean_p
         atoms = {"p": members.p} if eta is None else {"rate": members.rate, "p": members.p}
         observed = self.observed[members.lot] if odds_ratio != 1 else self.observed
         return members.means(unit_values(atoms, observed, eta, odds_ratio))
@@ -86,7 +89,12 @@ class Plan:
     def reduce(self, members: Members, eta: Eta | None = None, odds_ratio: float = 1) -> Reading:
         """Read one stretch of one chain."""
         means = self.lot_means(members, eta, odds_ratio)
-        return Reading((self.shares @ means.T).T, means.sum(axis=0))
+        return Reading(
+            np.array([self.shares @ draw for draw in means])
+            if means.shape[1] > _WIDE
+            else (self.shares @ means.T).T,
+            means.sum(axis=0),
+        )
 
 
 def gather(stretches: list[list[Reading]]) -> Reading:
@@ -205,7 +213,7 @@ class Targets:
             if pull is not None:
                 gap = pull.gap[chain, draws][members.draw] if same_noise else pull.gap.mean()
                 p = members.p + gap * pull.slope[lots.rows[members.lot]]
-                members = members._replace(p=p.clip(0, 1))
+                members = members._replace(p=p.clip(0, 1), mean_p=None)
             return read(members)
 
         return lots.scan(self._mixtures, streams(self._seed, self._mixtures.shape[0]), adjusted)

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.kernel.layout import RATE, SPREADS, P, Terms
+from gmle_ppl.samples.cells import group_index
 from gmle_ppl.samples.design import Design, Term
 
 
@@ -27,32 +28,35 @@ class TermLayout:
         self.term_of = np.repeat(np.arange(len(widths)), widths)
         self.first_effect = SPREADS + len(widths) if widths else SPREADS - 1
 
-        # Terms with the same codes share their levels. Level 0 belongs to every row.
-        starts, columns, self.levels = {}, [], 1
-        for _, term in self.terms:
-            if id(term.codes) not in starts:
-                starts[id(term.codes)] = self.levels
-                columns.append(self.levels + term.codes[units])
-                self.levels += len(term.levels)
-        self.codes = np.array(columns, np.uint32).reshape(-1, units.size).T.copy()
-
-        parts = [np.empty((4, 0))]
-        for (link, term), block in zip(self.terms, self.blocks, strict=True):
-            basis = _basis(term)
-            mean = np.bincount(term.codes[units], centring, basis.shape[0]) @ basis
-            entry = basis.tocoo()
-            level = np.append(starts[id(term.codes)] + entry.row, np.zeros(term.width))
-            effect = block.start + np.append(entry.col, np.arange(term.width))
-            parts.append(
-                np.array([np.full(level.size, link), level, effect, [*entry.data, *-mean]])
-            )
+        # Level 0 belongs to every row.
+        columns, parts, self.levels = [], [np.empty((4, 0))], 1
+        for codes, members in _crossings([term for _, term in self.terms], units):
+            unit = np.zeros(codes.max() + 1, np.int64)
+            unit[codes] = units
+            for link, term, block in ((*self.terms[i], self.blocks[i]) for i in members):
+                basis = _basis(term)[term.codes[unit]]
+                entry, mean = basis.tocoo(), np.bincount(codes, centring) @ basis
+                level = np.append(self.levels + entry.row, np.zeros(term.width))
+                effect = block.start + np.append(entry.col, np.arange(term.width))
+                loading = np.append(entry.data, -mean)
+                parts.append(np.array([np.full(level.size, link), level, effect, loading]))
+            columns.append(self.levels + codes)
+            self.levels += unit.size
+        self.codes = np.array(columns, np.uint32).reshape(-1, units.size)
         entries = np.hstack(parts)
+        # Along diagonals no sum in the kernel waits for the one before it.
+        entries = entries[:, np.lexsort([entries[1], entries[1] - entries[2]])]
         self.places, self.loading = entries[:3].T.astype(np.uint32, order="C"), entries[3].copy()
 
-    def for_kernel(self, rows: IntArray | slice = slice(None)) -> Terms:
+    def for_kernel(self, rows: IntArray) -> Terms:
         """Return the terms of some rows, with scratch space of their own."""
         places = self.places + np.array([0, 0, self.first_effect], np.uint32)
-        return Terms(self.codes[rows], places, self.loading, np.zeros((2, self.levels)))
+        return Terms(
+            np.ascontiguousarray(self.codes[:, rows]),
+            places,
+            self.loading,
+            np.zeros((2, self.levels)),
+        )
 
     def shifts(
         self, effects: FloatArray, coupling: FloatArray, rows: IntArray
@@ -66,7 +70,7 @@ class TermLayout:
         levels = (loadings @ effects.T).reshape(2, self.levels, len(effects))
         levels[P] += coupling * levels[RATE]
         shifts = np.repeat(levels[:, :1], rows.size, axis=1)
-        for codes in self.codes[rows].T:
+        for codes in self.codes[:, rows]:
             shifts += levels[:, codes]
         return shifts[RATE].T, shifts[P].T
 
@@ -82,3 +86,24 @@ class TermLayout:
 
 def _basis(term: Term) -> sparse.csr_array:
     return sparse.csr_array(sparse.eye_array(term.width) if term.basis is None else term.basis)
+
+
+def _crossings(terms: list[Term], units: IntArray) -> list[tuple[IntArray, list[int]]]:
+    """Group the terms, and number the combinations of each group's levels in the rows.
+
+    A row looks up one shift a group, so keys are crossed while that leaves few combinations.
+    """
+    sharing: dict[int, list[int]] = {}
+    for i, term in enumerate(terms):
+        sharing.setdefault(id(term.codes), []).append(i)
+    groups: list[tuple[IntArray, list[int]]] = []
+    for members in sorted(sharing.values(), key=lambda same: len(terms[same[0]].levels)):
+        codes = terms[members[0]].codes[units]
+        if groups:
+            crossed, both = group_index([groups[-1][0], codes]), groups[-1][1] + members
+            entries = sum(1 if terms[i].basis is None else terms[i].width for i in both)
+            if (crossed.max() + 1) * entries < units.size / 2:
+                groups[-1] = crossed, both
+                continue
+        groups.append((group_index([codes]), members))
+    return groups

@@ -1,14 +1,13 @@
 """Passes over a table of cells: their shifts, their likelihood, and their units' components."""
 
-from math import exp, log
-
 import numpy as np
+from numpy import uint64
 from numpy.random import Generator
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.compiling import compiled, vectorised
-from gmle_ppl.bayes.kernel.elementary import exp_of_negative, log_of_finite
+from gmle_ppl.bayes.kernel.elementary import exp_of_bounded, log_of_finite
 from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Terms
 from gmle_ppl.bayes.kernel.variates import binomial
 
@@ -19,10 +18,8 @@ FURTHEST_LINK = 340.0
 
 
 @compiled
-def set_shifts(
-    terms: Terms, values: FloatArray, table: FloatArray, p_cells: int, factors: int
-) -> bool:
-    """Set every rate shift, and so many p shifts and factors. Return whether all are in range.
+def set_shifts(terms: Terms, values: FloatArray, table: FloatArray, p_cells: int) -> bool:
+    """Set every cell's shift in the rate, and so many cells' in p. Return whether all are in range.
 
     `values` are as in `Workspace`.
     """
@@ -35,14 +32,14 @@ def set_shifts(
         levels[P, level] += values[at.COUPLING] * levels[RATE, level]
     in_range = True
     for link in range(2):
-        for c in range(p_cells if link == P else table.shape[1]):
-            shift = levels[link, 0]
-            for k in range(codes.shape[1]):
-                shift += levels[link, codes[c, k]]
-            table[at.SHIFT + link, c] = shift
-            in_range &= abs(shift) < FURTHEST_LINK
-            if c < factors:
-                table[at.FACTOR + link, c] = exp(shift)
+        cells = range(p_cells if link == P else table.shape[1])
+        for c in cells:
+            table[at.SHIFT + link, c] = levels[link, 0]
+        for k in range(codes.shape[0]):
+            for c in cells:
+                table[at.SHIFT + link, c] += levels[link, codes[k, c]]
+        for c in cells:
+            in_range &= abs(table[at.SHIFT + link, c]) < FURTHEST_LINK
     return in_range
 
 
@@ -60,69 +57,64 @@ def mix(
 
     With `scores`, also set the cells' scores, and add to the atoms' scores and units.
     """
-    value = 0.0
+    value, poisson, plain, bounded = 0.0, form.poisson, form.plain, 1.0 - form.poisson
     for block in range(start, stop, _BLOCK):
         # An unsigned index cannot count from the end, a case that would stop loops vectorising.
-        cells = range(
-            np.uint64(block), np.uint64(block + _BLOCK if block + _BLOCK < stop else stop)
-        )
-        links = 2 if block < form.seen else 1
+        cells = range(uint64(block), uint64(block + _BLOCK if block + _BLOCK < stop else stop))
         for c in cells:
             table[at.PEAK, c], table[at.TOTAL, c] = -np.inf, 0.0
-            if scores:
-                table[at.SCORE + RATE, c] = table[at.SCORE + P, c] = 0.0
+            table[at.FACTOR + RATE, c] = exp_of_bounded(table[at.SHIFT + RATE, c])
+            table[at.FACTOR + P, c] = exp_of_bounded(table[at.SHIFT + P, c])
         for h in range(components):
             row, log_weight = at.ODDS + h, atoms[at.LOG_WEIGHT, h]
             u, rate_odds = atoms[at.LINK + RATE, h], atoms[at.ATOM_ODDS + RATE, h]
             v, p_odds = atoms[at.LINK + P, h], atoms[at.ATOM_ODDS + P, h]
-            if form.plain:
-                rate_term = rate_odds if form.poisson else log(1 + rate_odds)
-                p_term = log(1 + p_odds)
+            # Without shifts, or without observations, a logarithm serves all cells or none.
+            if not plain and block < form.seen:
                 for c in cells:
-                    t = log_weight + table[at.EVENTS, c] * u - table[at.CHANCES, c] * rate_term
-                    table[row, c] = (
-                        t + table[at.EVENTS + P, c] * v - table[at.CHANCES + P, c] * p_term
-                    )
+                    term = log_of_finite(1 + p_odds * table[at.FACTOR + P, c])
+                    t = table[at.EVENTS + P, c] * (v + table[at.SHIFT + P, c])
+                    table[row, c] = log_weight + t - table[at.CHANCES + P, c] * term
             else:
+                term = log_of_finite(1 + p_odds)
                 for c in cells:
-                    t, odds = u + table[at.SHIFT, c], rate_odds * table[at.FACTOR, c]
-                    floor, floor_odds = table[at.FLOOR, c], table[at.FLOOR_ODDS, c]
-                    odds = floor_odds if t < floor else odds
-                    t = table[at.EVENTS, c] * (floor if t < floor else t)
-                    term = odds if form.poisson else log_of_finite(1 + odds)
-                    table[row, c] = log_weight + t - table[at.CHANCES, c] * term
-                if links == 2:
-                    for c in cells:
-                        t = table[at.EVENTS + P, c] * (v + table[at.SHIFT + P, c])
-                        term = log_of_finite(1 + p_odds * table[at.FACTOR + P, c])
-                        table[row, c] += t - table[at.CHANCES + P, c] * term
+                    t = table[at.EVENTS + P, c] * v
+                    table[row, c] = log_weight + t - table[at.CHANCES + P, c] * term
+            term = log_of_finite(1 + rate_odds)
             for c in cells:
-                t, peak = table[row, c], table[at.PEAK, c]
+                t, odds = u + table[at.SHIFT, c], rate_odds * table[at.FACTOR, c]
+                floor, floor_odds = table[at.FLOOR, c], table[at.FLOOR_ODDS, c]
+                odds = floor_odds if t < floor else odds
+                t = table[row, c] + table[at.EVENTS, c] * (floor if t < floor else t)
+                odds = odds if poisson else term if plain else log_of_finite(1 + odds)
+                table[row, c] = t = t - table[at.CHANCES, c] * odds
+                peak = table[at.PEAK, c]
                 table[at.PEAK, c] = t if t > peak else peak
         for h in range(components):
             for c in cells:
-                odds = exp_of_negative(table[at.ODDS + h, c] - table[at.PEAK, c])
+                odds = exp_of_bounded(table[at.ODDS + h, c] - table[at.PEAK, c])
                 table[at.ODDS + h, c] = odds
                 table[at.TOTAL, c] += odds
         for c in cells:
             value += table[at.COUNT, c] * (table[at.PEAK, c] + log_of_finite(table[at.TOTAL, c]))
+            if scores:
+                table[at.SCORE + RATE, c] = table[at.SCORE + P, c] = 0.0
         for h in range(components if scores else 0):
             u, rate_odds = atoms[at.LINK + RATE, h], atoms[at.ATOM_ODDS + RATE, h]
-            p_odds, bounded = atoms[at.ATOM_ODDS + P, h], 0.0 if form.poisson else 1.0
+            p_odds = atoms[at.ATOM_ODDS + P, h]
             units = rate_total = p_total = 0.0
             for c in cells:
-                chance = table[at.ODDS + h, c] / table[at.TOTAL, c]
-                odds = rate_odds * table[at.FACTOR, c]
-                rate = table[at.EVENTS, c] - table[at.CHANCES, c] * odds / (1 + bounded * odds)
-                rate = 0.0 if u + table[at.SHIFT, c] < table[at.FLOOR, c] else chance * rate
-                odds = p_odds * table[at.FACTOR + P, c]
-                p = chance * (
-                    table[at.EVENTS + P, c] - table[at.CHANCES + P, c] * odds / (1 + odds)
-                )
-                count = table[at.COUNT, c]
+                rate, p = rate_odds * table[at.FACTOR, c], p_odds * table[at.FACTOR + P, c]
+                # One division serves the chance of the component and both inverse links.
+                rate_scale, p_scale = 1 + bounded * rate, 1 + p
+                part = table[at.ODDS + h, c] / (table[at.TOTAL, c] * rate_scale * p_scale)
+                rate = table[at.EVENTS, c] * rate_scale - table[at.CHANCES, c] * rate
+                rate = 0.0 if u + table[at.SHIFT, c] < table[at.FLOOR, c] else part * p_scale * rate
+                p = table[at.EVENTS + P, c] * p_scale - table[at.CHANCES + P, c] * p
+                p, count = part * rate_scale * p, table[at.COUNT, c]
                 table[at.SCORE + RATE, c] += rate
                 table[at.SCORE + P, c] += p
-                units += count * chance
+                units += count * part * rate_scale * p_scale
                 rate_total += count * rate
                 p_total += count * p
             atoms[at.UNITS, h] += units
@@ -143,7 +135,9 @@ def allocate(table: FloatArray, members: IntArray, rng: Generator) -> int:
                 units = left
             elif left >= _ONE_BY_ONE:
                 chance = odds / mass
-                units = binomial(left, chance if 0 < chance < 1 else 1.0, rng) if odds else 0.0
+                units = (
+                    binomial(left, chance if 0 < chance < 1 else 1.0, rng) if odds > 1e-99 else 0.0
+                )
                 first, mass = h + 1, mass - odds
             else:
                 units, threshold = 1.0, rng.random() * mass - odds

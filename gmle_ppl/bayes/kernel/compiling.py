@@ -32,6 +32,11 @@ def vectorised(function: Callable[..., Any]) -> Any:
     return njit(fastmath=_FAST, **options)(function)
 
 
+def spliced(function: Callable[..., Any]) -> Any:
+    """Paste a function into its one caller. Each level of calls would compile all below it again."""
+    return njit(inline="always")(function)
+
+
 def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     # Numba watches only the function's own file. A name that follows all of the kernel's files,
@@ -39,9 +44,9 @@ def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ += f"_{crc32(sources):08x}"
     try:
-        dispatcher = njit(cache=True, nogil=True, **_OPTIONS)(function)
+        dispatcher = njit(cache=True, nogil=True, fastmath=_FAST, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        dispatcher = njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = njit(nogil=True, fastmath=_FAST, **_OPTIONS)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -7,13 +7,13 @@ import numpy as np
 from gmle_ppl._types import FloatArray
 from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.cells import FURTHEST_LINK, mix, set_shifts
-from gmle_ppl.bayes.kernel.compiling import compiled, vectorised
+from gmle_ppl.bayes.kernel.compiling import compiled, spliced
 from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Terms, Workspace
 
 _NODE_SPAN = 20.0  # in log expected count; an empty cell further below the largest says nothing
 
 
-@vectorised
+@spliced
 def evaluate(
     priors: Priors,
     terms: Terms,
@@ -33,9 +33,7 @@ def evaluate(
     cells, tabulated = table.shape[1], nodes.shape[1] > 0
     split = form.seen if tabulated or form.truncated else cells
     value = _unpack(priors, position, values, atoms)
-    if terms.loading.size and not set_shifts(
-        terms, values, table, form.seen, cells if exact else split
-    ):
+    if terms.loading.size and not set_shifts(terms, values, table, form.seen):
         return np.nan
     components = atoms.shape[1]
     while not exact and components > 1 and atoms[at.LOG_WEIGHT, components - 1] < form.negligible:
@@ -109,12 +107,11 @@ def _place_nodes(table: FloatArray, start: int, nodes: FloatArray) -> None:
         table[at.SCORE, c] = place = table[at.SHIFT, c] + table[at.LOG_CHANCES, c]
         top = place if place > top else top
     for j in range(last + 1):
-        nodes[at.SHIFT, j] = shift = top - j * _NODE_SPAN / last
-        nodes[at.FACTOR, j], nodes[at.COUNT, j] = exp(shift), 0.0
+        nodes[at.SHIFT, j], nodes[at.COUNT, j] = top - j * _NODE_SPAN / last, 0.0
     for c in range(start, table.shape[1]):
         place = (top - table[at.SCORE, c]) * (last / _NODE_SPAN)
         table[at.SCORE, c] = place = place if place < last - 1e-9 else last - 1e-9
-        j = int(place)
+        j = np.uint32(place)
         further = table[at.COUNT, c] * (place - j)
         nodes[at.COUNT, j] += table[at.COUNT, c] - further
         nodes[at.COUNT, j + 1] += further
@@ -123,7 +120,7 @@ def _place_nodes(table: FloatArray, start: int, nodes: FloatArray) -> None:
 @compiled
 def _read_nodes(table: FloatArray, start: int, nodes: FloatArray) -> None:
     for c in range(start, table.shape[1]):
-        j = int(table[at.SCORE, c])
+        j = np.uint32(table[at.SCORE, c])
         near, far = nodes[at.SCORE, j], nodes[at.SCORE, j + 1]
         table[at.SCORE, c] = near + (table[at.SCORE, c] - j) * (far - near)
 
@@ -197,17 +194,18 @@ def _set_term_gradient(
         for c in range(seen if link == P else table.shape[1]):
             score = table[at.COUNT, c] * table[at.SCORE + link, c]
             total += score
-            for k in range(codes.shape[1]):
-                levels[link, codes[c, k]] += score
+            for k in range(codes.shape[0]):
+                levels[link, codes[k, c]] += score
         levels[link, 0] = total
+    coupling_score = 0.0
     for i in range(loading.size):
         level, j = places[i, 1], places[i, 2]
         score = levels[P, level]
         if places[i, 0] == RATE:
-            gradient[at.COUPLING] += score * loading[i] * values[j]
+            coupling_score += score * loading[i] * values[j]
             score = levels[RATE, level] + values[at.COUPLING] * score
         gradient[j] += loading[i] * score
-    effects = priors.normal.shape[1]
+    effects, gradient[at.COUPLING] = priors.normal.shape[1], coupling_score
     for j in range(effects, values.size):
         own = priors.spread_of[j - effects]
         kept = 1 / (1 + priors.information[j - effects] * values[own] * values[own])

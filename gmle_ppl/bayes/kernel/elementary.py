@@ -1,6 +1,6 @@
 """exp and log in forms that vectorise, which the C library's do not."""
 
-from math import log, sqrt
+from math import factorial, log, sqrt
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from numba.extending import intrinsic
 
 from gmle_ppl.bayes.kernel.compiling import vectorised
 
-_LOWEST_EXPONENT = -40.0
+_LOWEST_EXPONENT = -300.0
 _ROOT_HALF = int(np.float64(sqrt(0.5)).view(np.int64))
 _LOG_TWO = log(2)
+_C1, _C2, _C3, _C4, _C5, _C6, _C7, _C8, _C9 = (_LOG_TWO**k / factorial(k) for k in range(1, 10))
 
 
 @intrinsic
@@ -26,19 +27,17 @@ def _reinterpret(typing: Any, value: Any) -> Any:
 
 
 @vectorised
-def exp_of_negative(x: float) -> float:
-    """exp(x) to 11 digits, and 0 below -40."""
-    t = (x if x > _LOWEST_EXPONENT else _LOWEST_EXPONENT) * (1 / 256)
-    y = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
-    y = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * y))))
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    return y * y if x > _LOWEST_EXPONENT else 0.0
+def exp_of_bounded(x: float) -> float:
+    """exp(x) to 11 digits, for x up to 700. Below -300 it is exp(-300)."""
+    t = (x if x > _LOWEST_EXPONENT else _LOWEST_EXPONENT) * (1 / _LOG_TWO)
+    power = np.rint(t)
+    r = t - power
+    s = r * r
+    low = 1 + r * _C1 + s * (_C2 + r * _C3)
+    high = _C4 + r * _C5 + s * (_C6 + r * _C7 + s * (_C8 + r * _C9))
+    # Added to 2^52, a whole number lands in the lowest bits, and from there goes to the exponent.
+    scale = _reinterpret(_reinterpret(power + (2.0**52 + 1023)) << 52)  # type: ignore[call-arg]
+    return (low + s * s * high) * scale
 
 
 @vectorised
@@ -49,7 +48,9 @@ def log_of_finite(x: float) -> float:
     mantissa = _reinterpret(bits - (power << 52))  # type: ignore[call-arg]
     s = (mantissa - 1) / (mantissa + 1)
     t = s * s
-    series = 2 / 9 + t * (2 / 11 + t * (2 / 13 + t * (2 / 15)))
-    return np.int32(power) * _LOG_TWO + s * (
-        2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * series)))
+    series = (
+        2
+        + t * (2 / 3)
+        + t * t * (2 / 5 + t * (2 / 7) + t * t * (2 / 9 + t * (2 / 11 + t * (2 / 13))))
     )
+    return np.int32(power) * _LOG_TWO + s * series

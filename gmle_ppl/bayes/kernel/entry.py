@@ -55,19 +55,21 @@ def revisit(
     ends: IntArray,
     cells: IntArray,
     found: FloatArray,
+    means: FloatArray,
     log_likelihood: FloatArray,
 ) -> None:
     """Allocate a table's units under each of some draws of `values` and `atoms`.
 
-    The members of all draws go end to end, as `cells`, and in `found` as the odds of their rate
-    and their p, and their number. `log_likelihood`, by draw and cell, may have no columns.
+    The members of all draws go end to end, as `cells`, and in `found` as the odds of their rate,
+    their p, and their number. By draw and cell, mean p is added to `means`, and `log_likelihood`
+    is set if it has any columns.
     """
     # Literals here would make Numba compile `mix` once more.
     size, first, scores = table.shape[1], int(0), bool(0)  # noqa: RUF046, UP018
     for draw in range(values.shape[0]):
         mixture, start = atoms[draw], ends[draw]
         if terms.loading.size:
-            set_shifts(terms, values[draw], table, size, size)
+            set_shifts(terms, values[draw], table, size)
         mix(table, first, size, mixture, mixture.shape[1], form, scores)
         for c in range(log_likelihood.shape[1]):
             log_likelihood[draw, c] = table[at.PEAK, c] + log(table[at.TOTAL, c])
@@ -76,5 +78,7 @@ def revisit(
             c, h = members[m, at.CELL], members[m, at.COMPONENT]
             cells[start + m], found[2, start + m] = c, members[m, at.SIZE]
             found[RATE, start + m] = mixture[at.ATOM_ODDS + RATE, h] * table[at.FACTOR + RATE, c]
-            found[P, start + m] = mixture[at.ATOM_ODDS + P, h] * table[at.FACTOR + P, c]
+            odds = mixture[at.ATOM_ODDS + P, h] * table[at.FACTOR + P, c]
+            found[P, start + m] = p = odds / (1 + odds)
+            means[draw, c] += p * members[m, at.SIZE] / table[at.COUNT, c]
         ends[draw + 1] = start + filled

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.cells import FURTHEST_LINK, allocate
-from gmle_ppl.bayes.kernel.compiling import compiled, vectorised
+from gmle_ppl.bayes.kernel.compiling import compiled, spliced, vectorised
 from gmle_ppl.bayes.kernel.elementary import log_of_finite
 from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Workspace
 from gmle_ppl.bayes.kernel.variates import binomial, exponential, gamma, normal
@@ -21,7 +21,7 @@ _EVENTS, _CHANCES, _SHIFT, _FACTOR = at.SCORE, at.SCORE + P, at.PEAK, at.TOTAL
 _FLOOR, _FLOOR_ODDS = at.ODDS, at.ODDS + 1
 
 
-@vectorised
+@spliced
 def sweep(
     priors: Priors, form: Form, position: FloatArray, work: Workspace, rng: Generator
 ) -> None:
@@ -136,7 +136,7 @@ def _link_log_likelihood(link: float, context: Any) -> float:
     return value if link < FURTHEST_LINK else at.NO_FLOOR
 
 
-_slice_link = vectorised(_elliptical_slice(_link_log_likelihood))
+_slice_link = spliced(_elliptical_slice(_link_log_likelihood))
 
 
 @compiled

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.bayes.kernel.compiling import compiled, vectorised
+from gmle_ppl.bayes.kernel.compiling import compiled, spliced
 from gmle_ppl.bayes.kernel.density import evaluate
 from gmle_ppl.bayes.kernel.layout import Form, Priors, Terms, Workspace
 from gmle_ppl.bayes.kernel.variates import normal
@@ -21,7 +21,7 @@ CURVATURE, MASS, PROPOSAL, MOMENTUM, GRADIENT, DYNAMICS = range(6)
 _MEMORY = 0.03  # the weight of the newest gradient in the running curvature
 
 
-@vectorised
+@spliced
 def move(
     priors: Priors,
     terms: Terms,
@@ -43,7 +43,7 @@ def move(
         exact = leap == 0 or leap >= leaps
         density = evaluate(priors, terms, form, proposal, work, gradient, exact)
         if leap == 0:
-            if tuning and dynamics[CURVATURE, 0] > 0:
+            if tuning:
                 _tune_mass(dynamics, work.values.size)
             gain = _draw_momentum(dynamics, rng) - density
             _advance(dynamics, step / 2, step)

@@ -30,6 +30,8 @@ FLOOR, FLOOR_ODDS, LOG_CHANCES = range(10, 13)  # of the rate only
 # exp(PEAK) * TOTAL.
 COUNT, PEAK, TOTAL, ODDS = range(13, 17)
 NO_FLOOR = -1e300
+LANES = 8
+"""Cells in a vector of the processor. Tables are padded and aligned to it, with counts of 0."""
 
 # The atoms have a column for each component. Breaking a stick leaves exp(-DECAY) of what remained.
 # UNITS and ATOM_SCORE are sums over the units in the component, drawn or expected.
@@ -44,7 +46,7 @@ MEAN, SD = range(2)
 
 
 class Terms(NamedTuple):
-    """A design. A cell's shift in a link is the sum of level 0's and those of its `codes`.
+    """A design. A cell's shift in a link is the sum of level 0's and those in its column of `codes`.
 
     Entry i adds ``loading[i]`` times effect ``places[i, 2]`` to level ``places[i, 1]`` of link
     ``places[i, 0]``. `levels` is scratch, by link and level.
@@ -87,7 +89,7 @@ class Form(NamedTuple):
     plain
         Whether no cell has a shift or a floor.
     seen
-        The number of cells with observations, which come first.
+        No cell from this one on has observations.
     truncated
         Whether there is a last cell for the people who cannot be seen.
     negligible
