@@ -1,8 +1,14 @@
-"""Time `fit_dp` against the textbook PyMC model, and on large samples. Takes about 4 minutes."""
+"""Time the posterior: against textbook PyMC, against the example, from cold, and at scale.
+
+``python -m benchmarks.posterior_speed [seed]``. The CCES rows need GMLE_PPL_REFERENCE_DATA.
+"""
 
 import multiprocessing
+import os
 import resource
+import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,11 +16,14 @@ from functools import partial
 import numpy as np
 
 import gmle_ppl as gp
-from benchmarks.designs import normal
+from benchmarks.designs import normal, reference_table
+from benchmarks.reporting import fresh_seed, print_table
 from gmle_ppl.bayes.convergence import diagnose
 from gmle_ppl.simulation import Design, paper_designs
 
 SEEDS = 5
+_KEYS = ["state", "eth", "male", "age", "educ"]
+_COMMAND = "import gmle_ppl as gp; print(gp.compare(gp.datasets.tel_aviv_style(), rng=1))"
 
 
 def timed(function, *arguments, **options):
@@ -24,78 +33,115 @@ def timed(function, *arguments, **options):
 
 
 def against_textbook(rng):
-    """Print effective draws a second."""
+    """Effective draws a second of the mean under G, which is the textbook model's target."""
     from benchmarks.textbook_pymc import fit_textbook
 
     example = gp.datasets.tel_aviv_style()
     samples = {
         "Tel-Aviv-style (synthetic), 156 strata": example,
-        "the same, thinned to 0.2": example.thin(0.2, rng=rng),
         "the paper's Table 1, row 3, 1,000 strata": paper_designs(1)[2].draw(rng),
     }
     # Both sides are timed warm: imports done, and compiled code cached.
     fit_textbook(example.select(slice(10)))
-    gp.fit_dp(example, rng=rng)
-    print("| data | textbook: seconds | ESS/s | fit_dp: seconds | ESS/s | ratio |")
-    print("|---" * 6 + "|")
     for name, strata in samples.items():
         trace, slow_seconds = timed(fit_textbook, strata, seed=int(rng.integers(2**31)))
         slow = diagnose(trace.posterior["mean_p"].values)["ess_bulk"] / slow_seconds
-        runs = [timed(gp.fit_dp, strata, rng=rng, cores=2) for _ in range(SEEDS)]
+        runs = [timed(gp.fit_dp, strata, target="mixture", rng=rng, cores=2) for _ in range(SEEDS)]
         seconds = np.mean([seconds for _, seconds in runs])
         fast = np.mean([fit.diagnostics["ess_bulk"] for fit, _ in runs]) / seconds
-        cells = (
-            f"{slow_seconds:.1f} | {slow:,.0f} | {seconds:.2f} | {fast:,.0f} | {fast / slow:.0f}"
+        yield name, slow_seconds, slow, seconds, fast, fast / slow
+
+
+def _cces(keys=None):
+    cells = reference_table("cces18_cells")
+    return gp.Strata(cells["X"], cells["K"], size=cells["N"], keys=keys and cells[keys])
+
+
+def _compare_seconds(make, runs, rng, **options):
+    """A new sample each time keeps one run from using another's cached work."""
+    found = [timed(gp.compare, make(), rng=rng, progress=False, **options) for _ in range(runs)]
+    converged = sum(result.posterior.converged for result, _ in found)
+    return np.median([seconds for _, seconds in found]), f"{converged} of {runs}"
+
+
+def against_example(rng):
+    """`compare` with the posterior, warm."""
+    example, converged = _compare_seconds(gp.datasets.tel_aviv_style, 2 * SEEDS, rng)
+    yield "Tel-Aviv-style (synthetic)", example, converged, 1
+    others = {"flights": gp.datasets.flights}
+    if "GMLE_PPL_REFERENCE_DATA" in os.environ:
+        others["cces18_cells, no covariates"] = _cces
+    for name, make in others.items():
+        seconds, converged = _compare_seconds(make, 3, rng)
+        yield name, seconds, converged, seconds / example
+
+
+def against_mrp(rng):
+    """cces18_cells by state, warm, against the same MRP in PyMC with nutpie."""
+    from benchmarks.textbook_pymc import fit_textbook_mrp
+
+    cells = reference_table("cces18_cells")
+    fit_textbook_mrp(cells, _KEYS, draws=10)
+    slow = timed(fit_textbook_mrp, cells, _KEYS, seed=int(rng.integers(2**31)))[1]
+    seconds, converged = _compare_seconds(partial(_cces, _KEYS), 3, rng, by="state")
+    yield slow, seconds, converged, slow / seconds
+
+
+def from_cold():
+    """A new interpreter's `compare` on the example, before and after the sampler is cached."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = partial(
+            subprocess.run, [sys.executable, "-c", _COMMAND], check=True, capture_output=True
         )
-        print(f"| {name} | {cells} |", flush=True)
+        first, second = (
+            timed(run, env=os.environ | {"NUMBA_CACHE_DIR": folder})[1] for _ in range(2)
+        )
+    yield first, second, first / second
 
 
-def _fit_large(strata, invited, mean_trials, rng):
+def _fit_large(strata, invited, mean_trials, areas, rng):
     def parameters(rng, n):
         rate, p = normal(0.3, -0.8, invited, rng, n)
         return rate * mean_trials, p
 
     sample = Design.from_parameters("", parameters, strata, invited=invited).draw(rng)
-    gp.fit_dp(sample.select(slice(100)), draws=4, rng=rng)
+    gp.fit_dp(sample.select(slice(1000)), draws=4, rng=rng)
+    if areas:
+        area, cell = np.divmod(np.arange(strata), strata // areas)
+        keys = {"area": area.astype(str), "age": cell // 10, "education": cell % 10}
+        sample = sample.replace(keys=keys).specify(by=("area",))
     fit, seconds = timed(gp.fit_dp, sample, rng=rng, cores=2)
-    return fit.converged, seconds, _peak_megabytes()
-
-
-def _peak_megabytes():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return fit.converged, seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def at_scale(rng):
-    """Print a row for each size. A process of its own gives each row its own peak memory."""
-    print("| strata | response | converged | mean seconds | most seconds | peak MB |")
-    print("|---" * 6 + "|")
-    cases = [
-        (100_000, None, 1, SEEDS),
-        (100_000, 3, 1, SEEDS),
-        (1_000_000, None, 1, 1),
-        (1_000, None, 30, 1),
-        (1_000, None, 1000, 1),
-        (1_000_000, None, 1000, 1),
-    ]
-    for strata, invited, mean_trials, seeds in cases:
+    """A process of its own gives each row its own peak memory."""
+    for strata, invited, mean_trials, areas in [
+        (100_000, None, 1, 0),
+        (100_000, 3, 1, 0),
+        (1_000_000, None, 1, 0),
+        (1_000, None, 1000, 0),
+        (30_000, None, 0.2, 300),
+    ]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            runs = pool.map(partial(_fit_large, strata, invited, mean_trials), rng.spawn(seeds))
-            converged, seconds, memory = np.array(list(runs)).T
+            run = pool.submit(_fit_large, strata, invited, mean_trials, areas, rng.spawn(1)[0])
+            converged, seconds, memory = run.result()
         response = f"mean K {mean_trials:,}" if invited is None else f"kappa {invited}"
-        print(
-            f"| {strata:,} | {response} | {converged.sum():.0f} of {seeds} | {seconds.mean():.1f} "
-            f"| {seconds.max():.1f} | {memory.max():.0f} |",
-            flush=True,
-        )
+        yield strata, response, f"{areas or ''}", "yes" if converged else "no", seconds, memory
 
 
 def main():
-    rng = np.random.default_rng()
+    rng = np.random.default_rng(fresh_seed())
     # First, because a child's peak memory starts from its parent's, which PyMC would inflate.
-    at_scale(rng)
-    print()
-    against_textbook(rng)
+    print_table(["strata", "response", "areas", "converged", "seconds", "peak MB"], at_scale(rng))
+    print_table(["first run: seconds", "second run", "ratio"], from_cold())
+    print_table(["`compare`", "seconds", "converged", "times the example"], against_example(rng))
+    header = ["data", "textbook: seconds", "ESS/s", "fit_dp: seconds", "ESS/s", "ratio"]
+    print_table(header, against_textbook(rng))
+    if "GMLE_PPL_REFERENCE_DATA" in os.environ:
+        header = ["CCES by state, MRP in PyMC: seconds", "`compare`", "converged", "times as fast"]
+        print_table(header, against_mrp(rng))
 
 
 if __name__ == "__main__":

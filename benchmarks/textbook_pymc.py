@@ -1,10 +1,11 @@
-"""The baseline: a stick-breaking mixture on rows, sampled by NUTS, as a PyMC user would write it.
+"""The baselines: a stick-breaking mixture on rows, and MRP, as a PyMC user would write them.
 
 ``python -m benchmarks.textbook_pymc`` fits the synthetic Tel-Aviv-style example.
 """
 
 import numpy as np
 import pymc as pm
+from scipy.special import expit
 
 COMPONENTS = 30
 
@@ -41,6 +42,25 @@ def fit_textbook(strata, seed=1):
             random_seed=seed,
             progressbar=False,
         )
+
+
+def fit_textbook_mrp(cells, keys, draws=1000, seed=1):
+    """Return draws of each level of the first key: random intercepts, 4 chains with nutpie."""
+    codes = [np.unique(cells[key], return_inverse=True)[1] for key in keys]
+    seen = cells["K"].to_numpy() > 0
+    with pm.Model():
+        link = pm.Normal("intercept", 0, 2.5)
+        for key, code in zip(keys, codes, strict=True):
+            scores = pm.Normal(f"{key}_z", shape=code.max() + 1)
+            link += pm.Deterministic(key, pm.HalfNormal(f"{key}_sd", 1) * scores)[code[seen]]
+        pm.Binomial("X", cells["K"][seen], logit_p=link, observed=cells["X"][seen])
+        options = {"chains": 4, "cores": 2, "nuts_sampler": "nutpie", "progressbar": False}
+        posterior = pm.sample(draws, tune=draws, random_seed=seed, **options).posterior
+    links = posterior["intercept"].values[..., None]
+    for key, code in zip(keys, codes, strict=True):
+        links = links + posterior[key].values[..., code]
+    people = np.eye(codes[0].max() + 1)[codes[0]] * cells["N"].to_numpy()[:, None]
+    return expit(links) @ (people / people.sum(axis=0))
 
 
 def main():

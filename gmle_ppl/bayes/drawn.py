@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gmle_ppl.bayes.loo import LeaveOneOut
 
 DRAW = ("chain", "draw")
+_TIE_BREAK = 1e-9
 
 
 def observed_share(sample: Sample) -> FloatArray:
@@ -157,16 +158,23 @@ class DrawnFit(Fit):
         """Return each stratum's log-likelihood, by chain, draw and stratum, as ArviZ takes it."""
         entries = self._mean_p.size * len(self.sample)
         refuse_above(entries, MAX_MATRIX_ENTRIES, "log-likelihoods, which loo() does without,")
-        values, place = self._distinct_log_likelihood()
+        values, place = self._untied_log_likelihood()
         values, dims = values[..., place], (*DRAW, "stratum")
         coords = dict(zip(dims, map(np.arange, values.shape), strict=True))
         return xr.DataArray(values, coords, dims, name="strata")
+
+    def _untied_log_likelihood(self) -> tuple[FloatArray, IntArray]:
+        # ArviZ raises on a stratum whose likelihood is the same at every draw, as an empty one's
+        # often is. A ramp far below Monte Carlo error breaks the ties.
+        values, place = self._distinct_log_likelihood()
+        ramp = np.linspace(-_TIE_BREAK, _TIE_BREAK, self._mean_p.size)
+        return values + ramp.reshape(*self._mean_p.shape, 1), place
 
     def loo(self) -> "LeaveOneOut":
         """Return PSIS leave-one-stratum-out cross-validation, which ``az.compare`` takes."""
         from gmle_ppl.bayes.loo import leave_one_out
 
-        return leave_one_out(self.trace["posterior"].to_dataset(), *self._distinct_log_likelihood())
+        return leave_one_out(self.trace["posterior"].to_dataset(), *self._untied_log_likelihood())
 
     def to_arviz(self) -> xr.DataTree:
         """Return the trace with "log_likelihood" by stratum and "log_prior", for all of ArviZ."""

@@ -42,7 +42,7 @@ def leave_one_out(posterior: xr.Dataset, log_likelihood: FloatArray, cell: IntAr
     strata = {"stratum": np.arange(cell.size)}
     return LeaveOneOut(
         elpd=float(counts @ elpd),
-        se=float(np.sqrt(cell.size * elpd[cell].var())),
+        se=float(np.sqrt(cell.size * elpd[cell].var(ddof=int(cell.size > 1)))),
         p=parameters,
         n_samples=found.n_samples,
         n_data_points=cell.size,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gmle_ppl as gp
-from benchmarks.posterior_calibration import MODELS, simulate
+from tests.bayes.simulators import MODELS, simulate
 
 
 @pytest.fixture(scope="session", params=MODELS)
@@ -19,3 +19,23 @@ def any_posterior(any_sample):
 @pytest.fixture(scope="session")
 def posterior(poisson_strata):
     return gp.fit_dp(poisson_strata, rng=1)
+
+
+@pytest.fixture(scope="session")
+def poll():
+    """Six areas, whose p runs from 0.2 to 0.7, of 20 strata each. The last has no respondent."""
+    rng, area = np.random.default_rng(1), np.arange(120) // 20
+    size, p = rng.integers(50, 200, 120), 0.2 + 0.1 * area
+    trials = rng.poisson(size / 20) * (area < 5)
+    keys = {"area": np.array(list("abcdef"))[area], "sex": np.tile(["f", "m"], 60)}
+    return gp.Strata(rng.binomial(trials, p), trials, size=size, keys=keys).specify(by=("area",))
+
+
+@pytest.fixture(scope="session")
+def poll_posterior(poll):
+    return gp.fit_dp(poll, rng=1)
+
+
+@pytest.fixture(scope="session")
+def areas(poll):
+    return poll.aim.replace(domains=np.arange(120) // 20)

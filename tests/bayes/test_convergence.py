@@ -48,6 +48,20 @@ def test_target_ess_lengthens_the_run():
     assert fit.diagnostics["ess_bulk"] > 5000
 
 
+def test_a_lower_target_is_the_bar_for_convergence(poisson_strata):
+    fit = gp.fit_dp(poisson_strata.thin(0.3, rng=1), target_ess=200, rng=1)
+    assert fit.diagnostics["ess_bulk"] < 1000
+    assert fit.converged
+
+
+def test_convergence_is_judged_on_the_worst_domain(poll, poll_posterior, areas):
+    draws = np.moveaxis(poll_posterior.target_draws(areas, 1), -1, 0)
+    worst = min(float(arviz_stats.ess(domain)) for domain in draws)
+    assert poll_posterior.diagnostics["domain_ess_bulk"] == pytest.approx(worst)
+    assert poll_posterior.converged
+    assert "in the worst domain" in gp.fit_dp(poll, draws=30, rng=1).remark
+
+
 def test_truncation_widens_unless_it_is_fixed():
     strata, prior = gp.Strata([1, 2, 0], [3, 4, 1]), gp.DPPrior(concentration=15)
     widened = gp.fit_dp(strata, prior=prior, rng=1)

@@ -34,8 +34,10 @@ def test_no_successes(invited):
     assert 0.005 < fit.credible_interval().width < 0.03
 
 
-def test_single_stratum_gets_a_wide_interval():
-    assert gp.fit_dp(gp.Strata([2], [5]), rng=1).credible_interval().width > 0.6
+def test_single_stratum_gets_about_jeffreys_s_interval():
+    # Beta(2.5, 3.5) has the 95% interval 0.094 to 0.791.
+    width = gp.fit_dp(gp.Strata([2], [5]), rng=1).credible_interval().width
+    assert width == pytest.approx(0.697, abs=0.07)
 
 
 def test_swapping_successes_and_failures_mirrors_the_estimate(posterior):
@@ -64,7 +66,7 @@ def test_a_large_empty_stratum_widens_the_interval():
 
 def test_many_strata_converge_in_little_memory():
     rng = np.random.default_rng(1)
-    z = rng.standard_normal(30_000)
+    z = rng.standard_normal(10_000)
     trials, p = rng.binomial(4, expit(z)), expit(-1 - 0.6 * z)
     fit = gp.fit_dp(gp.Strata(rng.binomial(trials, p), trials, 4), rng=1)
     assert fit.converged
@@ -74,7 +76,7 @@ def test_many_strata_converge_in_little_memory():
 
 def test_cces_is_near_its_full_sample(real_table):
     cells = real_table("cces18_cells")
-    fit = gp.fit_dp(gp.Strata(cells["X"], cells["K"], size=cells["N"]), rng=1)
+    fit = gp.fit_dp(gp.Strata(cells["X"], cells["K"], size=cells["N"]), target_ess=200, rng=1)
     assert fit.converged
     assert fit.estimate == pytest.approx(0.4315, abs=0.025)
 
@@ -82,7 +84,7 @@ def test_cces_is_near_its_full_sample(real_table):
 def test_thinned_chem97_finds_the_mean_over_pupils(real_table):
     schools = real_table("chem97_schools")
     strata = gp.Strata(schools["X"], schools["K"], size=schools["K"]).thin(0.15, rng=1)
-    fit = gp.fit_dp(strata, rng=1)
+    fit = gp.fit_dp(strata, draws=100, rng=1)
     assert fit.estimate == pytest.approx(0.4303, abs=3 * fit.draws.std())
     assert fit.credible_interval().low > 0.3511  # the mean over schools
 

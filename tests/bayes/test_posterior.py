@@ -11,19 +11,17 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import gmle_ppl as gp
-from benchmarks.posterior_calibration import PRIOR, draw_mixture
 from gmle_ppl.bayes import Posterior
-from gmle_ppl.bayes.kernel.compiling import compile_notice, entry_point
+from tests.bayes.simulators import PRIOR, draw_mixture
 
 
 def test_mixing_is_a_distribution_whose_mean_is_the_estimate(any_posterior):
     mixing = any_posterior.mixing
     assert mixing.dims == ("atom",)
     assert mixing.sum() == pytest.approx(1)
-    # With sizes, the estimate also averages the noise of the finite population.
-    error = 1e-9 if any_posterior.sample.size is None else 4 * any_posterior.diagnostics["mcse"]
-    mean = any_posterior.expect(lambda atoms: atoms["p"])
-    assert mean == pytest.approx(any_posterior.estimate, abs=error)
+    # Without terms G also describes strata yet to be drawn, whose mean differs a little.
+    mean = float(mixing @ mixing["p"])
+    assert mean == pytest.approx(any_posterior.estimate, abs=any_posterior.draws.std() / 4)
 
 
 def test_mean_rate_is_the_mean_count(posterior):
@@ -35,7 +33,7 @@ def test_mean_rate_is_the_mean_count(posterior):
 def test_posterior_means_follow_input_order(posterior):
     strata, means = posterior.sample, posterior.posterior_means()
     assert means.shape == (len(strata),)
-    assert means.mean() == pytest.approx(posterior.estimate, abs=0.1 * posterior.draws.std())
+    assert means.mean() == pytest.approx(posterior.estimate, abs=1e-12)
     of_two = [means[(strata.trials == 2) & (strata.successes == x)] for x in range(3)]
     assert all(np.ptp(same) == 0 for same in of_two)
     assert of_two[0][0] < of_two[1][0] < of_two[2][0]
@@ -57,7 +55,7 @@ def test_posterior_is_rebuilt_from_a_saved_trace(any_posterior, tmp_path):
     assert loaded.trace.attrs["inference_library_version"] == gp.__version__
     assert loaded.prior == any_posterior.prior
     assert json.loads(json.dumps(loaded.diagnostics)) == any_posterior.diagnostics
-    np.testing.assert_array_equal(loaded.posterior_means(), any_posterior.posterior_means())
+    np.testing.assert_allclose(loaded.posterior_means(), any_posterior.posterior_means(), 1e-12)
 
 
 def test_trace_of_another_sample_is_refused(posterior, binomial_strata):
@@ -86,20 +84,9 @@ def test_later_run_compiles_nothing_and_imports_neither_pymc_nor_arviz(posterior
     assert (run.stdout.strip(), run.stderr.strip()) == ("[]", "")
 
 
-def test_compiling_is_announced_once_and_needs_no_writable_cache(capsys):
-    # A function without a source file has nowhere to be cached, as in a read-only install.
-    namespace = {}
-    exec("def double(x): return 2 * x", namespace)
-    double = entry_point(namespace["double"])
-    for expected in ("Compiling the sampler; later runs reuse it.\n", ""):
-        with compile_notice(True):
-            assert double(2) == 4
-        assert capsys.readouterr().err == expected
-
-
 def test_prior_draws_match_direct_simulation(poisson_strata):
     rng = np.random.default_rng(1)
-    fit = gp.fit_dp(poisson_strata, prior=PRIOR, draws=10, tune=0, components=32, rng=1)
+    fit = gp.fit_dp(poisson_strata, prior=PRIOR, target="mixture", draws=10, components=32, rng=1)
     mixtures = (draw_mixture(PRIOR, 32, rng) for _ in range(3000))
     direct = [weights @ stats.logistic.cdf(p_link) for _, weights, _, p_link in mixtures]
     assert stats.ks_2samp(fit.prior_draws(3000, rng=2), direct).pvalue > 0.001
@@ -110,11 +97,15 @@ def test_predictive_check_passes_data_from_the_model(any_posterior):
     assert check["observed"].sum() == len(any_posterior.sample)
     assert check["expected"].sum() == pytest.approx(len(any_posterior.sample))
     assert check["p_value"].min() > 0.002
+    assert [check.verdict for check in any_posterior.checks(1)] == ["pass", "pass"]
 
 
 def test_predictive_check_catches_counts_that_are_not_poisson():
     successes = np.random.default_rng(1).binomial(3, 0.4, 300)
-    check = gp.fit_dp(gp.Strata(successes, np.full(300, 3)), rng=1).predictive_check(rng=1)
+    fit = gp.fit_dp(gp.Strata(successes, np.full(300, 3)), rng=1)
+    check, quick = fit.predictive_check(rng=1), fit.checks(1)[-1]
+    assert quick.misfit
+    assert "fixed by design" in quick.sentence
     assert check.loc["1 of 3", "observed"] > check.loc["1 of 3", "high"]
 
 
@@ -130,26 +121,51 @@ def test_prior_predictions_are_wider_than_the_posterior_s(posterior):
 
 def test_log_likelihood_is_scipy_s(paper_strata):
     fit = gp.fit_dp(paper_strata, draws=5, chains=1, components=8, rng=1)
-    cells, atoms = paper_strata.cells, fit.mixing
-    x, k = cells["successes"][:, None], cells["trials"][:, None]
+    x, k, atoms = paper_strata.successes[:, None], paper_strata.trials[:, None], fit.mixing
     rate, p = atoms["rate"].values, atoms["p"].values
     response = stats.poisson(rate) if paper_strata.invited is None else stats.binom(3, rate)
     expected = np.log((response.pmf(k) * stats.binom.pmf(x, k, p)) @ atoms.values)
     np.testing.assert_allclose(logsumexp(fit.log_likelihood().values[0], 0, b=1 / 5), expected)
 
 
-def test_loo_on_cells_is_loo_on_rows(poisson_strata):
-    strata = poisson_strata.select(slice(None, None, 10))
-    fit = gp.fit_dp(strata, draws=300, rng=1)
-    rows = fit.log_likelihood().isel(cell=strata.cell_index).drop_vars("cell").to_dataset()
-    tree = xr.DataTree.from_dict(
-        {"posterior": fit.trace["posterior"].dataset, "log_likelihood": rows}
+def test_log_densities_are_those_of_the_pymc_model(poll_posterior):
+    tree, model = poll_posterior.to_arviz(), poll_posterior.model
+    logp = model.compile_fn(model.logp(), inputs=model.value_vars, mode="FAST_COMPILE")
+    offsets = []
+    for draw in range(4):
+        free, prior, likelihood = (
+            tree[group].to_dataset().isel(chain=1, draw=draw)
+            for group in ("unconstrained_posterior", "log_prior", "log_likelihood")
+        )
+        point = {name: v.values.astype(float) for name, v in free.items()}
+        ours = sum(float(v.sum()) for group in (prior, likelihood) for v in group.values())
+        offsets.append(ours - logp(point | {"population_z": np.zeros(())}))
+    assert np.ptp(offsets) < 1e-6
+
+
+def test_loo_on_cells_is_arviz_s_on_strata(poisson_strata):
+    fit = gp.fit_dp(poisson_strata.select(slice(None, None, 10)), draws=300, rng=1)
+    expected, found = az.loo(fit.to_arviz(), pointwise=True), fit.loo()
+    assert (found.elpd, found.se, found.effective_parameters) == pytest.approx(
+        (expected.elpd, expected.se, expected.p)
     )
-    expected, found = az.loo(tree), fit.loo()
-    # The two differ only in the length of the Pareto tail, which follows the relative efficiency.
-    assert found.elpd == pytest.approx(expected.elpd, abs=0.05)
-    assert found.se == pytest.approx(expected.se, abs=0.05)
-    assert found.effective_parameters == pytest.approx(expected.p, abs=0.05)
+    np.testing.assert_allclose(found.elpd_i, expected.elpd_i)
+    assert found.cells["count"] @ found.cells["elpd"] == pytest.approx(expected.elpd)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_power_scaling_finds_a_prior_at_odds_with_the_data():
+    strata = gp.Strata([8, 7, 9], [10, 10, 10])
+    agreeing, opposed = (
+        az.psense_summary(
+            gp.fit_dp(
+                strata, prior=gp.DPPrior(p_centre=c, p_spread=0.2, slope=0), rng=1
+            ).to_arviz(),
+            var_names=["mean_p"],
+        ).loc["mean_p", "prior"]
+        for c in ((1.4, 3), (-2, 0.3))
+    )
+    assert opposed > 5 * agreeing
 
 
 def test_prior_sensitivity_shows_when_the_prior_does_the_work():

@@ -33,7 +33,7 @@ def vectorised(function: Callable[..., Any]) -> Any:
 
 
 def spliced(function: Callable[..., Any]) -> Any:
-    """Paste a function into its one caller. Each level of calls would compile all below it again."""
+    """Paste a function into its one caller. Each level of calls compiles all below it again."""
     return njit(inline="always")(function)
 
 

@@ -46,7 +46,7 @@ MEAN, SD = range(2)
 
 
 class Terms(NamedTuple):
-    """A design. A cell's shift in a link is the sum of level 0's and those in its column of `codes`.
+    """A design. A cell's shift in a link sums those of level 0 and of its column of `codes`.
 
     Entry i adds ``loading[i]`` times effect ``places[i, 2]`` to level ``places[i, 1]`` of link
     ``places[i, 0]``. `levels` is scratch, by link and level.
