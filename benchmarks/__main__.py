@@ -6,11 +6,16 @@ import sys
 NAMES = (
     "accuracy",
     "coverage",
+    "areas",
     "surveys",
+    "assumptions",
+    "survey_designs",
+    "margins",
     "posterior_calibration",
     "speed",
     "posterior_speed",
     "scaling",
+    "reading",
     "saving",
 )
 

@@ -3,18 +3,16 @@
 import numpy as np
 import xarray as xr
 
-import gmle_ppl as gp
-from benchmarks.designs import far_designs, real_designs
+from benchmarks.designs import far_designs, random_classes, real_designs, unrelated_designs
 from benchmarks.reporting import fresh_seed, print_table
-from gmle_ppl.simulation import ESTIMATORS, paper_designs, run_study
+from gmle_ppl.simulation import paper_designs, run_study
 from tests.oracles import paper_em
 
 POINTS = {
-    "naive": ESTIMATORS["naive"],
+    "naive": "naive",
     "recipe": lambda sample, rng: paper_em(sample, on_rows=False),
-    "gmle": lambda sample, rng: gp.fit_gmle(sample).estimate,
+    "gmle": "gmle_point",
 }
-WITH_POSTERIOR = {"gmle": POINTS["gmle"], "posterior": ESTIMATORS["posterior"]}
 
 
 def geometric_rmse(study: xr.Dataset) -> dict[str, float]:
@@ -22,58 +20,36 @@ def geometric_rmse(study: xr.Dataset) -> dict[str, float]:
 
 
 def point_rows(groups, seed):
-    for name, (designs, repetitions, _) in groups.items():
-        study = run_study(designs, POINTS, repetitions=repetitions, rng=seed, n_jobs=-1)
+    for name, (designs, runs, _) in groups.items():
+        study = run_study(designs, POINTS, repetitions=runs, intervals=False, rng=seed, n_jobs=-1)
         naive, recipe, gmle = geometric_rmse(study).values()
         failures = int(study["failures"].sum())
-        yield (
-            name,
-            len(designs),
-            repetitions,
-            naive,
-            recipe,
-            gmle,
-            gmle / recipe,
-            gmle / naive,
-            failures,
-        )
+        yield name, len(designs), runs, naive, recipe, gmle, gmle / recipe, gmle / naive, failures
 
 
 def posterior_rows(groups, seed):
-    for name, (designs, _, repetitions) in groups.items():
-        study = run_study(designs, WITH_POSTERIOR, repetitions=repetitions, rng=seed, n_jobs=-1)
-        gmle, posterior = geometric_rmse(study).values()
-        coverage = study["coverage"].sel(estimator="posterior")
-        failures = int(study["failures"].sum())
-        yield (
-            name,
-            repetitions,
-            posterior / gmle,
-            coverage.mean().item(),
-            coverage.min().item(),
-            failures,
-        )
+    for name, (designs, _, runs) in groups.items():
+        if runs:
+            estimators = ["gmle_point", "posterior"]
+            study = run_study(designs, estimators, repetitions=runs, rng=seed, n_jobs=-1)
+            gmle, posterior = geometric_rmse(study).values()
+            coverage = study["coverage"].sel(estimator="posterior").mean().item()
+            yield name, runs, posterior / gmle, coverage, int(study["failures"].sum())
 
 
 if __name__ == "__main__":
     seed, far = fresh_seed(), far_designs()
+    rng = np.random.default_rng(seed)
     groups = {
-        "The paper's": (paper_designs(), 300, 25),
-        "Far from 0.5, normal": (far[:24], 100, 15),
-        "Far from 0.5, other shapes": (far[24:], 100, 15),
-        "Real populations, thinned": (real_designs(), 100, 15),
+        "The paper's": (paper_designs(), 300, 10),
+        "Far from 0.5, normal": (far[:24], 60, 5),
+        "Far from 0.5, other shapes": (far[24:], 60, 5),
+        "p unrelated to response": (unrelated_designs(), 150, 0),
+        "Real populations, thinned": (real_designs(), 50, 12),
+        "3 to 5 classes, 10,000 strata": (random_classes(60, 10_000, rng), 12, 0),
+        "3 to 5 classes, 300,000 strata": (random_classes(40, 300_000, rng), 6, 0),
     }
-    header = [
-        "designs",
-        "count",
-        "runs",
-        "naive",
-        "recipe",
-        "default",
-        "÷ recipe",
-        "÷ naive",
-        "failures",
-    ]
-    print_table(header, point_rows(groups, seed))
-    header = ["designs", "runs", "posterior RMSE ÷ default's", "coverage", "lowest", "failures"]
+    header = ["designs", "count", "runs", "naive", "recipe", "default", "÷ recipe", "÷ naive"]
+    print_table([*header, "failures"], point_rows(groups, seed))
+    header = ["designs", "runs", "posterior RMSE ÷ default's", "coverage", "failures"]
     print_table(header, posterior_rows(groups, seed))

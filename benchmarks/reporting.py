@@ -45,8 +45,11 @@ def peak_megabytes(code):
 def print_table(header, rows):
     """Print rows as they arrive, with three significant digits."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    row = None
     for row in rows:
         print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+    if row is None:
+        raise SystemExit(f"the table of {header} has no rows")
     print()
 
 

@@ -20,15 +20,19 @@ def timings(strata, path):
     results = []
 
     def fit(method):
-        return gp.fit_gmle(gp.Strata(strata.successes, strata.trials), method=method)
+        return gp.fit_gmle(strata.replace(), method=method)
 
     features = {
         "reading": partial(gp.read_strata, path),
         **{f"`{method}`": partial(fit, method) for method in ("anchored", "em", "exact")},
         "`anchored` and its interval": lambda: fit("anchored").confidence_interval(),
-        "`compare`, with the posterior": lambda: results.append(gp.compare(strata, progress=False)),
+        "`compare`, with the posterior": lambda: results.append(
+            gp.compare(strata.replace(), progress=False)
+        ),
         "report": lambda: results[0].to_html(),
-        "`contrast`, no posterior": partial(gp.contrast, strata, strata, **quick),
+        "`contrast`, no posterior": lambda: gp.contrast(
+            strata.replace(), strata.replace(), **quick
+        ),
         "two domains, no posterior": partial(
             gp.compare, strata, by=np.arange(len(strata)) % 2, **quick
         ),

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import gmle_ppl as gp
 from benchmarks.designs import survey_of_scale
 from benchmarks.reporting import command_seconds, fresh_seed, peak_megabytes, print_table, seconds
+from benchmarks.surveys import cces18
 from gmle_ppl.simulation import paper_designs
 from gmle_ppl.simulation.tables import table_designs
 from tests.oracles import cell_likelihood, conic_maximum, paper_em, paper_grid
@@ -28,7 +30,7 @@ MIXSQP_SECONDS = 30
 
 def fresh(strata):
     """A copy with nothing cached, so that timings include checking and collapsing."""
-    return gp.Strata(strata.successes, strata.trials, strata.invited)
+    return strata.replace()
 
 
 def fitting_rows(rng):
@@ -70,8 +72,8 @@ def command_rows(rng):
             command_seconds("-c", "import pandas, scipy.optimize"),
         ),
         (
-            "`compare`, CCES with sizes",
-            command_seconds(*compare, cces, "--size", "N"),
+            "`compare`, CCES by state",
+            command_seconds(*compare, cces, "--size", "N", "--by", "state"),
             "the example",
             whole,
         ),
@@ -80,27 +82,30 @@ def command_rows(rng):
         yield name, against, ours, baseline, baseline / ours
 
 
-def large_rows(rng, folder):
+def large_rows(rng):
     small, large = (survey_of_scale(n, 1, rng) for n in (1000, 10**6))
     ours, baseline = (
         seconds(lambda s=s: gp.fit_gmle(fresh(s)).confidence_interval()) for s in (large, small)
     )
     yield "GMLE and interval, a million strata", "a thousand", ours, baseline, baseline / ours
-    counts = pd.DataFrame({"x": large.successes, "k": large.trials})
-    for name, table in {
-        "counts": counts,
-        "numbered strata": counts.assign(stratum=counts.index),
-        "named strata": counts.assign(stratum="area " + counts.index.astype(str)),
-    }.items():
-        table.to_csv(path := folder / "large.csv", index=False)
-        ours, baseline = (seconds(partial(read, path)) for read in (gp.read_strata, pd.read_csv))
-        yield (
-            f"reading a million rows, {name}",
-            "`pandas.read_csv`",
-            ours,
-            baseline,
-            baseline / ours,
-        )
+
+
+def many_areas(rng, areas=3000):
+    """Each area has 100 cells, and 20 respondents on average."""
+    keys = pd.MultiIndex.from_product([range(areas), range(5), range(5), range(4)])
+    keys = keys.to_frame(index=False, name=["area", "age", "education", "group"])
+    link = sum(rng.normal(0, 0.3, codes.max() + 1)[codes] for _, codes in keys.items())
+    size = rng.lognormal(0, 0.7, areas)[keys["area"]] * rng.lognormal(5, 0.7, len(keys))
+    trials = rng.poisson(0.2 * size / size.mean())
+    return gp.Strata(rng.binomial(trials, expit(link)), trials, size=size, keys=keys)
+
+
+def area_rows(rng):
+    def by(name, strata):
+        return seconds(lambda: gp.compare(fresh(strata), by=name, posterior=False), 3)
+
+    ours, baseline = by("area", many_areas(rng)), by("state", cces18())
+    yield "3,000 areas by 100 cells, no posterior", "CCES by state", ours, baseline, baseline / ours
 
 
 def mixsqp(likelihood, counts, folder):
@@ -138,11 +143,14 @@ def solver_rows(rng, folder):
 
 
 def memory_rows():
-    start = "import numpy as np, gmle_ppl as gp; from benchmarks import designs, surveys\n"
+    start = "import numpy as np, gmle_ppl as gp; from benchmarks import designs, speed, surveys\n"
     million = "designs.survey_of_scale(10**6, 1, np.random.default_rng())"
     for name, code in {
         "`compare`, example": "gp.compare(gp.datasets.tel_aviv_style())",
-        "`compare`, CCES with sizes": "gp.compare(surveys.cces())",
+        "`compare`, CCES by state": "gp.compare(surveys.cces18(), by='state')",
+        "3,000 areas, no posterior": (
+            "gp.compare(speed.many_areas(np.random.default_rng()), by='area', posterior=False)"
+        ),
         "`compare`, a million sparse strata": f"gp.compare({million})",
     }.items():
         yield name, peak_megabytes(start + code)
@@ -157,7 +165,7 @@ if __name__ == "__main__":
             header,
             (
                 row
-                for rows in (fitting_rows(rng), large_rows(rng, Path(name)), command_rows(rng))
+                for rows in (fitting_rows(rng), large_rows(rng), area_rows(rng), command_rows(rng))
                 for row in rows
             ),
         )
