@@ -194,6 +194,22 @@ def test_informative_weights_leave_no_bias_and_areas_gain(population, frame):
     assert pd.concat(area_misses).groupby("estimator").mean()[MODELS].max() < 0.1
 
 
+def test_without_a_frame_an_area_may_have_drawn_the_wrong_people():
+    # Age all but decides the outcome, and every area has the same ages and so a proportion of 0.5.
+    rng = np.random.default_rng(4)
+    old = rng.random(1200) < 0.5
+    people = pd.DataFrame({"area": np.repeat([f"area {i}" for i in range(120)], 10), "old": old})
+    people = people.assign(y=rng.random(old.size) < np.where(old, 0.9, 0.1), wt=1)
+    strata = gp.read_strata(people, outcome="y", strata=["area", "old"], weight="wt")
+    result = gp.compare(strata, by="area", estimators=MODELS)
+    areas = result.domain_table
+    covered = ((areas["low"] < 0.5) & (areas["high"] > 0.5)).groupby("estimator").sum()
+    assert covered.min() >= stats.binom.ppf(0.001, 120, 0.95)
+    assert (areas["high"] - areas["low"]).mean() < 1.2 * 3.92 * 0.4 / np.sqrt(10)
+    alone = result.domains["area 7"].fits["mrp"].interval()
+    assert alone.low == pytest.approx(areas.loc[("area 7", "mrp"), "low"])
+
+
 def test_a_design_is_saved_and_shown(population, rows, tmp_path):
     result = gp.compare(population.read(rows, frame=False), by="age", posterior=False)
     assert f"design effect: {result.sample.design_effect:.2f}" in str(result)

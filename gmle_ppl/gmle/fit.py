@@ -19,6 +19,7 @@ from gmle_ppl.gmle.methods import PAPER_STEPS, Solved, default_inference, solve
 from gmle_ppl.gmle.space import Ends, ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
 from gmle_ppl.interval import check_level
+from gmle_ppl.regression.sizes import allowing_for_sizes
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.strata_model import StrataModel
 from gmle_ppl.target import Target
@@ -120,6 +121,7 @@ class GMLEFit(Fit):
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._own.estimates(target, odds_ratio)
 
+    @allowing_for_sizes
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:

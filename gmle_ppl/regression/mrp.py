@@ -12,6 +12,7 @@ from gmle_ppl.fit import Fit, Groups
 from gmle_ppl.regression.glmm import Counts, LinkFit, fit_link
 from gmle_ppl.regression.matrix import Covariance, ModelMatrix
 from gmle_ppl.regression.saved import link_from_dataset, link_to_dataset
+from gmle_ppl.regression.sizes import allowing_for_sizes
 from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
 from gmle_ppl.samples.design import Term
 from gmle_ppl.samples.strata import Strata
@@ -52,6 +53,7 @@ class MRPFit(Fit):
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return target.average(self._values(target, odds_ratio))
 
+    @allowing_for_sizes
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
