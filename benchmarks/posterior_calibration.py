@@ -1,6 +1,6 @@
 """The posterior's calibration, its agreement with NUTS, its width, and its error on real data.
 
-``python -m benchmarks.posterior_calibration [seed]``. Real populations need GMLE_PPL_REFERENCE_DATA.
+``python -m benchmarks.posterior_calibration [seed]``. Real data need GMLE_PPL_REFERENCE_DATA.
 """
 
 import os

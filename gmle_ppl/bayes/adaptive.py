@@ -84,7 +84,8 @@ def _sample(ensemble: _Ensemble, settings: Settings, new_record: Callable[[], Re
         if tune:
             settled = ensemble.run(tune, tuning=True)[0][:, tune // 2 :]
             last_stick_weight = mixtures_at(ensemble.problem, settled).weight[..., -1].mean()
-            if _widen(ensemble, last_stick_weight, settings):
+            # A margin here saves most restarts after the draws have begun.
+            if _widen(ensemble, 1.2 * last_stick_weight, settings):
                 continue
         record = new_record()
         more: int | None = settings.draws or _FIRST_DRAWS

@@ -12,6 +12,7 @@ from gmle_ppl.bayes.problem import Problem, blank_members, blank_table
 from gmle_ppl.bayes.variables import (
     count_components,
     draw_prior,
+    mixtures_at,
     normal_forms,
     split_variables,
     spreads,
@@ -19,6 +20,8 @@ from gmle_ppl.bayes.variables import (
 from gmle_ppl.regression.shifts import fit_regression
 
 _NODES = 160
+_MOST_WHITENED, _MOST_LOADINGS = 400, 5_000_000
+_LEAST_EIGENVALUE = 0.02
 _FIRST_STEP = 0.3
 _FIRST_MOVE_TERMS = 1_500_000
 """Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
@@ -30,7 +33,7 @@ class Chain:
     def __init__(self, problem: Problem, position: FloatArray, rng: np.random.Generator) -> None:
         self.problem = problem
         self.rng = rng
-        self._step = _FIRST_STEP
+        self._step, self._whitening = _FIRST_STEP, whitening(problem, position)
         self._place(position)
 
     def _place(self, position: FloatArray) -> None:
@@ -54,11 +57,11 @@ class Chain:
         """Return the next positions, one a row, each followed by its chance of acceptance."""
         problem, found = self.problem, np.empty((draws, self.position.size + 1))
         position = rescaled(problem, self.position, 1)
-        # Masses and step can be learned from shorter moves.
+        # Scales and step can be learned from shorter moves.
         leaps = -(-self.leaps // 2) if tuning else self.leaps
         self._step = advance(
             problem.priors, self._terms, self._form, position, self._work, self._dynamics,
-            self._step, leaps, tuning, self.rng, found,
+            self._whitening, self._step, leaps, tuning, self.rng, found,
         )  # fmt: skip
         self.position = rescaled(problem, position, -1)
         return rescaled(problem, found, -1)
@@ -93,6 +96,30 @@ def kernel_arrays(problem: Problem, components: int) -> tuple[Terms, Form, Works
         blank_members(counts, components),
     )
     return terms, form, work
+
+
+def whitening(problem: Problem, position: FloatArray) -> FloatArray:
+    """Return the inverse root of the Fisher correlation of a position's entries before the sticks.
+
+    A trend, a bend and the coupling can all explain the same thing, and with large counts they then
+    move only together. With very many effects the matrix would cost more than it saves.
+    """
+    layout, rows = problem.layout, np.arange(problem.form.seen)
+    first, effects = layout.first_effect, layout.term_of.size
+    if not 0 < effects <= min(_MOST_WHITENED, _MOST_LOADINGS / rows.size):
+        return np.empty((0, 0))
+    mixture, sd = mixtures_at(problem, position), problem.priors.normal[at.SD]
+    loadings = np.zeros((2, first + effects, rows.size))
+    loadings[:, first:] = layout.shifts(np.eye(effects), mixture.coupling, rows)
+    loadings[RATE, at.RATE_CENTRE], loadings[P, at.P_CENTRE] = sd[at.RATE_CENTRE], sd[at.P_CENTRE]
+    loadings[P, at.COUPLING] = sd[at.COUPLING] * mixture.effect @ loadings[RATE, first:]
+    # The spreads may fall, which stiffens the prior.
+    loadings[:, first:] *= spreads(problem, position)[:, None] / 2
+    loadings *= np.sqrt(problem.information[:, None, rows])
+    fisher = np.eye(first + effects) + sum(link @ link.T for link in loadings)
+    roots = np.sqrt(fisher.diagonal())
+    values, vectors = np.linalg.eigh(fisher / np.outer(roots, roots))
+    return vectors / np.sqrt(values + _LEAST_EIGENVALUE) @ vectors.T
 
 
 def default_leaps(problem: Problem) -> int:
@@ -141,7 +168,8 @@ def _start_effects(problem: Problem, position: FloatArray, rows: np.ndarray) -> 
     layout, regression = problem.layout, fit_regression(problem.sample)
     if not layout.terms or regression is None:
         return np.zeros((2, rows.size))
-    design, fitted = problem.sample.design, {}
+    design = problem.sample.design
+    fitted: dict[tuple[int, str], list[FloatArray]] = {}
     for link, terms, fit in (
         (RATE, design.response, regression.response),
         (P, design.outcome, regression.outcome),

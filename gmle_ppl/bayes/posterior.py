@@ -131,7 +131,7 @@ class Posterior(DrawnFit):
         return {
             **super().diagnostics,
             "last_stick_weight": float(
-                self.trace["sample_stats"]["last_stick_weight"].values.mean()
+                self.trace["sample_stats"].dataset["last_stick_weight"].values.mean()
             ),
             "components": atoms.sizes["component"],
         }
@@ -179,12 +179,22 @@ class Posterior(DrawnFit):
         return xr.DataArray(weight / weight.sum(), coords, "atom", name="weight")
 
     def effects(self) -> pd.DataFrame | None:
-        layout, effect = self._problem.layout, self._mixtures.pooled().effect
+        layout, mixtures = self._problem.layout, self._mixtures.pooled()
         if not layout.terms:
             return None
         columns: dict[str, dict[tuple[str, Any], float]] = {}
+        through_response: dict[str, FloatArray] = {}
         for (link, term), block in zip(layout.terms, layout.blocks, strict=True):
-            name, shifts = "response" if link == RATE else "p", term.shifts(effect[:, block])
+            name, shifts = (
+                "response" if link == RATE else "p",
+                term.shifts(mixtures.effect[:, block]),
+            )
+            if term.kind == "pooled":
+                shifts = shifts - shifts.mean(axis=1, keepdims=True)
+            if link == RATE:
+                through_response[term.label] = mixtures.coupling * shifts
+            else:
+                shifts = shifts + through_response.get(term.label, 0)
             rows = [(term.label, level) for level in term.levels]
             columns.setdefault(name, {}).update(zip(rows, shifts.mean(axis=0), strict=True))
             columns.setdefault(f"{name}_sd", {}).update(zip(rows, shifts.std(axis=0), strict=True))

@@ -87,7 +87,7 @@ class Replicator:
             in_response = _p_values(seen @ same_first, draws @ same_first).min() < _SURPRISING
             sentence = (
                 f"The posterior expects the outcome '{worst.name}' {worst['expected']:,.0f} times, "
-                f"but it occurs {worst['observed']:,.0f} times. {self._cause(in_response)}"
+                f"but it occurs {worst['observed']:,.0f} times. {self._cause(bool(in_response))}"
             )
         return Check(PREDICTION, "caution" if misfit else "pass", sentence, table, misfit)
 

@@ -115,16 +115,22 @@ class Problem:
                 (0, self.design.coupling),
                 *((np.log(t.scale), t.doubt) for _, t in layout.terms),
             ]
+        return Priors(
+            np.array(normal, dtype=float).T.copy(),
+            at.SPREADS + layout.term_of,
+            layout.information(cells.first, self.information),
+            float(np.log(max(self.prior.max_concentration, np.exp(normal[0][0])))),
+        )
+
+    @cached_property
+    def information(self) -> FloatArray:
+        """Roughly, what each row says of its shift in each link."""
+        cells = self.cells
         information = [
             _information(responses(cells), exposure(cells), cells.counts, self.form.poisson),
             _information(cells["successes"], cells["trials"], cells.counts, False),
         ]
-        return Priors(
-            np.array(normal, dtype=float).T.copy(),
-            at.SPREADS + layout.term_of,
-            layout.information(cells.first, np.array(information)),
-            float(np.log(max(self.prior.max_concentration, np.exp(normal[0][0])))),
-        )
+        return np.array(information)
 
     def without_data(self) -> "Problem":
         """Return the problem with the observations hidden, under which a unit is drawn from G."""

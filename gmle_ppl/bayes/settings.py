@@ -29,8 +29,7 @@ def wider_truncation(components: int, last_stick_weight: float) -> int:
     """Return the components to use next: no more than now, if they suffice or are at the limit."""
     if last_stick_weight < MAX_LAST_STICK_WEIGHT:
         return components
-    growth = 1.5 if last_stick_weight < 3 * MAX_LAST_STICK_WEIGHT else 2
-    return min(ceil(growth * components), MAX_COMPONENTS)
+    return min(ceil(1.75 * components), MAX_COMPONENTS)
 
 
 @dataclass(frozen=True)

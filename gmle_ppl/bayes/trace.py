@@ -22,7 +22,7 @@ from gmle_ppl.bayes.variables import (
     split_variables,
 )
 
-STORED = np.float32
+STORED: Any = np.float32
 """Positions are kept in single precision, and everything is computed from them as kept."""
 MIXTURE_DIMENSIONS = Mixtures._make(["component"] * 3 + ["coefficient", "coupling_term"])
 

@@ -111,10 +111,10 @@ def _place_nodes(table: FloatArray, start: int, nodes: FloatArray) -> None:
     for c in range(start, table.shape[1]):
         place = (top - table[at.SCORE, c]) * (last / _NODE_SPAN)
         table[at.SCORE, c] = place = place if place < last - 1e-9 else last - 1e-9
-        j = np.uint32(place)
-        further = table[at.COUNT, c] * (place - j)
-        nodes[at.COUNT, j] += table[at.COUNT, c] - further
-        nodes[at.COUNT, j + 1] += further
+        node = np.uint32(place)
+        further = table[at.COUNT, c] * (place - node)
+        nodes[at.COUNT, node] += table[at.COUNT, c] - further
+        nodes[at.COUNT, node + 1] += further
 
 
 @compiled

@@ -15,8 +15,7 @@ _LOG_TWO = log(2)
 _C1, _C2, _C3, _C4, _C5, _C6, _C7, _C8, _C9 = (_LOG_TWO**k / factorial(k) for k in range(1, 10))
 
 
-@intrinsic
-def _reinterpret(typing: Any, value: Any) -> Any:
+def _bitcast(typing: Any, value: Any) -> Any:
     """The integer with a float's bits, or the reverse."""
     other = types.int64 if value == types.float64 else types.float64
 
@@ -24,6 +23,9 @@ def _reinterpret(typing: Any, value: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(other))
 
     return other(value), generate
+
+
+_reinterpret: Any = intrinsic(_bitcast)
 
 
 @vectorised
@@ -36,16 +38,16 @@ def exp_of_bounded(x: float) -> float:
     low = 1 + r * _C1 + s * (_C2 + r * _C3)
     high = _C4 + r * _C5 + s * (_C6 + r * _C7 + s * (_C8 + r * _C9))
     # Added to 2^52, a whole number lands in the lowest bits, and from there goes to the exponent.
-    scale = _reinterpret(_reinterpret(power + (2.0**52 + 1023)) << 52)  # type: ignore[call-arg]
+    scale = _reinterpret(_reinterpret(power + (2.0**52 + 1023)) << 52)
     return (low + s * s * high) * scale
 
 
 @vectorised
 def log_of_finite(x: float) -> float:
     """log(x) to 12 digits, for a finite x of at least 1."""
-    bits = _reinterpret(x)  # type: ignore[call-arg]
+    bits = _reinterpret(x)
     power = (bits - _ROOT_HALF) >> 52
-    mantissa = _reinterpret(bits - (power << 52))  # type: ignore[call-arg]
+    mantissa = _reinterpret(bits - (power << 52))
     s = (mantissa - 1) / (mantissa + 1)
     t = s * s
     series = (

@@ -23,6 +23,7 @@ def advance(
     position: FloatArray,
     work: Workspace,
     dynamics: FloatArray,
+    whitening: FloatArray,
     step: float,
     leaps: int,
     tuning: bool,
@@ -33,7 +34,9 @@ def advance(
     for draw in range(draws.shape[0]):
         # The stiffest direction changes as components grow and merge, so the step varies too.
         size = step * (0.5 + rng.random())
-        acceptance = move(priors, terms, form, position, work, dynamics, size, leaps, tuning, rng)
+        acceptance = move(
+            priors, terms, form, position, work, dynamics, whitening, size, leaps, tuning, rng
+        )
         if tuning:
             step *= exp(0.1 * (acceptance - _TARGET_ACCEPTANCE))
         sweep(priors, form, position, work, rng)
