@@ -209,3 +209,13 @@ def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
     fit = gp.load(path).fits["mine"]
     assert type(fit) is kind
     np.testing.assert_array_equal(fit.means, means)
+
+
+def test_a_kept_file_of_this_format_still_gives_its_own_tables():
+    # fixtures/make_format_2.py wrote it. The tables were stored, and the fits answer afresh.
+    result = gp.load(Path(__file__).parent.parent / "fixtures" / "format_2.nc")
+    for row in result.table.index.drop("mine"):
+        stored = result.domain_table.xs(row, level="estimator")["estimate"]
+        again = [domain.fits[row].estimate for domain in result.domains.values()]
+        assert again == pytest.approx(stored.tolist(), rel=1e-6), row
+    assert result.fits["mine"].estimate == 0.4
