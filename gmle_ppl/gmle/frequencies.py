@@ -58,7 +58,7 @@ def response_misfit(layout: Layout) -> float:
     sample, cells = layout.sample, layout.cells
     if not isinstance(sample, StrataModel) or sample.exposure_estimated:
         return -np.inf
-    rates = layout.best.weights.reshape(layout.likelihood.layout).sum(axis=1)
+    rates = layout.best_rates
     nodes, rates = layout.grid.axes["rate"][rates > 0], rates[rates > 0]
     chances = _chances_of_trials(sample, layout, nodes) @ rates
     chances = np.vstack([chances, (1 - chances.sum(axis=0)).clip(0)])

@@ -54,6 +54,11 @@ class Layout:
         counts = self.cells.counts
         return maximise(self.likelihood, counts, tolerance=_FINEST_GAP_PER_UNIT * counts.sum())
 
+    @property
+    def best_rates(self) -> FloatArray:
+        """The weight that `best` gives each node of the first axis, which is the rate's."""
+        return self.best.weights.reshape(self.likelihood.layout[0], -1).sum(axis=1)
+
     def log_likelihood(self, weights: FloatArray) -> float:
         """With all constants."""
         return self.likelihood.log_likelihood(self.cells.counts, self.likelihood.mix(weights))

@@ -1,10 +1,12 @@
 """The ends of a target's profile likelihood over all G, with the cells' shifts held fixed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray, IntArray
+from gmle_ppl.gmle.blocks import Block
 from gmle_ppl.gmle.estimand import Estimand
 from gmle_ppl.gmle.exact import maximise
 from gmle_ppl.gmle.layout import Layout
@@ -33,21 +35,22 @@ class End:
 class Profile:
     """The mean of `eta` over cells with these `shares`, which sum to 1.
 
-    `index` is each unit's cell in the layout.
+    `index` is each unit's cell in the layout. The mean over the units at hand has `blocks`, each
+    with its own G, and the mean under G has none.
     """
 
     layout: Layout
     index: IntArray
     shares: FloatArray
     eta: Eta | None
-    at_hand: bool
+    blocks: Sequence[Block] = ()
 
     def ends(self, drop: float) -> tuple[End, End]:
         """The least and the greatest value within `drop` of the largest log-likelihood."""
         layout = self.layout
-        if self.at_hand:
-            estimand = Estimand.of(layout, self.eta)
-            return self._end_at_hand(estimand, drop, -1), self._end_at_hand(estimand, drop, 1)
+        if self.blocks:
+            tilted = [_Tilted(block, self.shares, self.eta) for block in self.blocks]
+            return self._end_at_hand(tilted, drop, -1), self._end_at_hand(tilted, drop, 1)
         return self.ends_under(layout.likelihood, layout.cells.counts, layout.best.weights, drop)
 
     def ends_under(
@@ -68,45 +71,83 @@ class Profile:
 
     def mixing(self, end: End) -> Mixing:
         """The population at an end."""
-        return Mixing.of_population(self.layout, end.weights, self.shares, self.at_hand)
+        if not self.blocks:
+            return Mixing.of_population(self.layout, end.weights, self.shares, at_hand=False)
+        shares = [self.shares[block.rows] * block.part for block in self.blocks]
+        parts = [
+            (Mixing.of_population(block.layout, weights, own, at_hand=True), own.sum())
+            for block, weights, own in zip(self.blocks, end.weights, shares, strict=True)
+            if own.any()
+        ]
+        atoms = {
+            name: np.concatenate([part.atoms[name] for part, _ in parts])
+            for name in self.layout.grid.atoms
+        }
+        return Mixing(atoms, np.concatenate([part.weights * share for part, share in parts]))
 
-    def _end_at_hand(self, estimand: Estimand, drop: float, sign: int) -> End:
-        """Tilt each unit's likelihood by exp(s w eta), and maximise over G as usual.
-
-        The maximum, A(s), is convex, and A'(s) is the target's mean under the tilted posteriors.
-        That value costs s A'(s) - A(s), which is a saddlepoint form of its profile likelihood.
-        """
-        layout, shares = self.layout, self.shares
-        counts, best = layout.cells.counts, layout.best.weights
-        centre = estimand.moments(layout.likelihood, best)
-        # Centring keeps A(s) small, so that rounding cannot swallow the drop.
-        exponents = sign * (shares / counts)[:, None] * (estimand.values - centre.mean[:, None])
-        largest = layout.likelihood.mix(best)
+    def _end_at_hand(self, tilted: Sequence["_Tilted"], drop: float, sign: int) -> End:
+        def joined(points: Sequence[Point]) -> Point:
+            means = np.zeros(self.shares.size)
+            for block, point in zip(self.blocks, points, strict=True):
+                means[block.rows] += block.part * point.means
+            value, loss, gap = np.sum([(p.value, p.loss, p.gap) for p in points], axis=0)
+            return Point(np.array([point.weights for point in points]), value, loss, means, gap)
 
         def solve(tilt: float, accuracy: float, start: Point) -> Point:
-            likelihood = estimand.tilted(layout, tilt * exponents)
-            found = maximise(likelihood, counts, start=start.weights, tolerance=accuracy)
-            scales = likelihood.log_scale - layout.likelihood.log_scale
-            gain = counts @ (np.log(likelihood.mix(found.weights) / largest) + scales)
-            means = estimand.means(likelihood, found.weights)
-            value = sign * float(shares @ (means - centre.mean))
-            return Point(found.weights, value, tilt * value - float(gain), means, found.gap)
+            pairs = zip(tilted, start.weights, strict=True)
+            return joined([each.solve(sign, tilt, accuracy / len(tilted), w) for each, w in pairs])
 
-        limits = (sign * estimand.values).max(axis=1)
-        extreme = float(np.sum(shares * (limits - sign * centre.mean)))
-        span = estimand.bounds[1] - estimand.bounds[0]
-        # What a unit's own data leave open, and a share for what they say of G.
-        variance = float(
-            (shares**2 / counts) @ (4 * centre.variance + span**2 / 4 / _evidence(layout))
+        low = min(each.estimand.bounds[0] for each in tilted)
+        high = max(each.estimand.bounds[1] for each in tilted)
+        point, error = largest_value(
+            solve,
+            joined([each.untilted for each in tilted]),
+            drop,
+            extreme=sum(each.extreme(sign) for each in tilted),
+            variance=sum(each.variance for each in tilted),
+            tolerance=_RELATIVE_ERROR * (high - low),
         )
-        start = Point(best, 0.0, 0.0, centre.mean)
-        point, error = largest_value(solve, start, drop, extreme, variance, _RELATIVE_ERROR * span)
-        value = float(np.clip(shares @ point.means, *estimand.bounds))
+        value = float(np.clip(self.shares @ point.means, low, high))
         return End(value, point.weights, point.means, error)
 
 
-def _evidence(layout: Layout) -> FloatArray | float:
-    return np.maximum(layout.cells["trials"], 0.2) if "trials" in layout.cells else 1.0
+class _Tilted:
+    """A block with each unit's likelihood multiplied by exp(s w eta).
+
+    Its maximum over G, A(s), is convex, and A'(s) is the target's mean under the tilted posteriors.
+    That value costs s A'(s) - A(s), which is a saddlepoint form of its profile likelihood. Values
+    are measured from those at s = 0, which keeps A small, so that rounding cannot swallow a drop.
+    """
+
+    def __init__(self, block: Block, shares: FloatArray, eta: Eta | None) -> None:
+        self._layout = layout = block.layout
+        self._shares = shares[block.rows] * block.part
+        self.estimand = Estimand.of(layout, eta)
+        centre = self.estimand.moments(layout.likelihood, layout.best.weights)
+        self.untilted = Point(layout.best.weights, 0.0, 0.0, centre.mean)
+        self._largest = layout.likelihood.mix(layout.best.weights)
+        weights = self._shares / layout.cells.counts
+        self._exponents = weights[:, None] * (self.estimand.values - centre.mean[:, None])
+        # A guess: what a unit's own data leave open, and a share for what they say of G.
+        trials = np.maximum(layout.cells.columns.get("trials", 1.0), 0.2)
+        noise = np.ptp(self.estimand.bounds) ** 2 / 4 / trials
+        self.variance = float((self._shares * weights) @ (4 * centre.variance + noise))
+
+    def extreme(self, sign: int) -> float:
+        """The furthest that the value can go."""
+        limits = (sign * self.estimand.values).max(axis=1)
+        return float(self._shares @ (limits - sign * self.untilted.means))
+
+    def solve(self, sign: int, tilt: float, accuracy: float, start: FloatArray) -> Point:
+        """Maximise at s = sign * tilt."""
+        layout, counts = self._layout, self._layout.cells.counts
+        likelihood = self.estimand.tilted(layout, sign * tilt * self._exponents)
+        found = maximise(likelihood, counts, start=start, tolerance=accuracy)
+        scales = likelihood.log_scale - layout.likelihood.log_scale
+        gain = counts @ (np.log(likelihood.mix(found.weights) / self._largest) + scales)
+        means = self.estimand.means(likelihood, found.weights)
+        value = sign * float(self._shares @ (means - self.untilted.means))
+        return Point(found.weights, value, tilt * value - float(gain), means, found.gap)
 
 
 def _furthest(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, xlogy
 
+from gmle_ppl.gmle.blocks import split_by_expected_count
 from gmle_ppl.gmle.exact import maximise
 from gmle_ppl.gmle.intervals import NoMixtureFitsError
 from gmle_ppl.gmle.layout import Layout, UnexplainedError
@@ -104,7 +105,8 @@ class ParameterSpace:
             pools, pool_of = pooled_cells(parts.with_columns(**columns))
             layout, index = Layout(self.sample, pools, layout.grid), pool_of[split]
         shares = np.bincount(index, weights) / weights.sum()
-        return Profile(layout, index, shares, target.eta, target.at_hand)
+        blocks = split_by_expected_count(layout, self.layout.best_rates) if target.at_hand else []
+        return Profile(layout, index, shares, target.eta, blocks)
 
     def cell_ends(self, target: Target, confidence_level: float, chosen: Any) -> Ends:
         """The ends over every G, with no shifts, that passes the test on cells (section 5)."""
@@ -133,7 +135,7 @@ class ParameterSpace:
                 f"{table.degrees_of_freedom} degrees of freedom, above the critical {critical:.1f}"
             )
         layout = Layout(sample, cells.select(slice(1)), grid)
-        profile = Profile(layout, np.zeros(len(sample), np.int64), np.ones(1), target.eta, False)
+        profile = Profile(layout, np.zeros(len(sample), np.int64), np.ones(1), target.eta)
         drop = (critical - statistic) / 2
         return (profile, *profile.ends_under(likelihood, counts, best.weights, drop))
 

@@ -146,3 +146,12 @@ def test_each_stratum_gets_an_interval_that_covers():
     # The conjugate posterior under the true G is the narrowest that can cover.
     low, high = stats.beta.interval(0.95, 3 + successes, 5 + trials - successes)
     assert np.median((table["high"] - table["low"]) / (high - low)) < 1.1
+
+
+def test_large_strata_do_not_vouch_for_small_ones():
+    # A third of the small strata never respond, and their p is high. Large strata have no such kind.
+    rng, size = np.random.default_rng(6), np.repeat([1.0, 30.0], [3000, 300])
+    hidden = (size == 1) & (np.arange(3300) % 3 == 0)
+    p, trials = np.where(hidden, 0.9, 0.2), rng.poisson(0.3 * size * ~hidden)
+    interval = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials, size=size)).interval()
+    assert interval.low < np.average(p, weights=size) < interval.high
