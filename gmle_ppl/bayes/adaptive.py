@@ -81,12 +81,8 @@ def sample_adaptively(problem: Problem, settings: Settings, rng: np.random.Gener
 def _sample(ensemble: _Ensemble, settings: Settings, new_record: Callable[[], Record]) -> Record:
     tune = _TUNE if settings.tune is None else settings.tune
     while True:
-        if tune:
-            settled = ensemble.run(tune, tuning=True)[0][:, tune // 2 :]
-            last_stick_weight = mixtures_at(ensemble.problem, settled).weight[..., -1].mean()
-            # A margin here saves most restarts after the draws have begun.
-            if _widen(ensemble, 1.2 * last_stick_weight, settings):
-                continue
+        if any(_tune(ensemble, draws, settings) for draws in (tune // 2, -(-tune // 2)) if draws):
+            continue
         record = new_record()
         more: int | None = settings.draws or _FIRST_DRAWS
         while more:
@@ -97,6 +93,13 @@ def _sample(ensemble: _Ensemble, settings: Settings, new_record: Callable[[], Re
             more = 0 if settings.draws else _draws_wanted(ensemble, record, settings)
             if more == 0:
                 return record
+
+
+def _tune(ensemble: _Ensemble, draws: int, settings: Settings) -> bool:
+    """Tune, and say whether components were added, which calls for tuning again."""
+    settled = ensemble.run(draws, tuning=True)[0][:, draws // 2 :]
+    last_stick_weight = mixtures_at(ensemble.problem, settled).weight[..., -1].mean()
+    return _widen(ensemble, last_stick_weight, settings)
 
 
 def _widen(ensemble: _Ensemble, last_stick_weight: float, settings: Settings) -> bool:
@@ -131,5 +134,5 @@ def _draws_wanted(ensemble: _Ensemble, record: Record, settings: Settings) -> in
             return None
     stored = settings.chains * ensemble.chains[0].position.size
     room = min(_MAX_DRAWS, _MAX_STORED // stored) - kept
-    wanted = ceil(kept * np.clip(1.15 * shortfall - 1, 0.2, 3))
+    wanted = ceil(kept * np.clip(1.1 * shortfall - 1, 0.2, 1))
     return max(min(wanted, room, ensemble.affordable), 0)
