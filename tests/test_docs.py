@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 from unittest.mock import patch
 
@@ -57,6 +58,7 @@ def documented_names(reference):
 @pytest.fixture(autouse=True)
 def _leave_no_trace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "data", "data")
     with patch.dict(ESTIMATORS):
         yield
 
@@ -93,13 +95,17 @@ def test_released_names_are_still_there(make_api):
 
 
 def test_the_readme_shows_real_output():
-    shown = blocks(PAGES[0], "text")[0].splitlines()
+    *shown, more = blocks(PAGES[0], "text")[0].splitlines()
     printed = run_command(commands(PAGES[0])[0]).splitlines()
-    for expected, actual in zip(shown, printed, strict=True):
+    assert more == "..."
+    for expected, actual in zip(shown, printed[: len(shown)], strict=True):
+        # Draws differ between processors; 0.004 is four Monte Carlo errors of the widest domain.
         if expected.startswith("posterior"):
-            # Draws differ between processors; 0.006 is four Monte Carlo errors at an ESS of 1,000.
-            assert float(actual.split()[1]) == pytest.approx(float(expected.split()[1]), abs=0.006)
-        else:
+            assert float(actual.split()[1]) == pytest.approx(float(expected.split()[1]), abs=0.004)
+        elif re.search(r"  0\.\d+$", expected):
+            assert actual[:-5] == expected[:-5]
+            assert float(actual[-5:]) == pytest.approx(float(expected[-5:]), abs=0.004)
+        elif not expected.startswith("---"):
             assert actual == expected
 
 

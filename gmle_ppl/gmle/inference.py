@@ -91,7 +91,7 @@ class Inference:
         bound = share * combined_ends(*arguments, observed, odds_ratio, confidence_level)
         bound += (1 - share) * np.array(evidence.bounds)[:, None]
         outer = np.array([np.minimum(bound[0], found[0]), np.maximum(bound[1], found[1])])
-        return found + doubt * (outer - found)
+        return np.clip(found + doubt * (outer - found), *evidence.bounds)
 
     @cached_property
     def response_misfit(self) -> float:

@@ -59,7 +59,7 @@ class Evidence:
         least, most = (
             self.values(np.full(target.weights.size, b), odds_ratio)[0] for b in self.bounds
         )
-        return target.average(least), target.average(most)
+        return target.average(least).clip(*self.bounds), target.average(most).clip(*self.bounds)
 
 
 def combined_ends(

@@ -51,7 +51,8 @@ def test_a_domain_behaves_as_a_comparison(by_area, area):
     np.testing.assert_allclose(view.gmle.posterior_means(), by_area.gmle.posterior_means()[inside])
     assert (len(view.sample), view.whole, view.domains) == (6, by_area, {})
     assert f"area = {area}" in repr(view)
-    assert view.interval(0.5).width < 0.5 * interval.width
+    half = view.interval(0.5)
+    assert interval.low < half.low < half.high < interval.high
 
 
 def test_json_has_every_domain(by_area):

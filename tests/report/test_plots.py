@@ -113,7 +113,7 @@ def test_uncertainty_agrees_with_the_table(source, request, ax):
     assert 0 < labelled(ax, "prior").get_ydata().mean() < 1
 
 
-@pytest.mark.parametrize("fit", ["gmle", "posterior"])
+@pytest.mark.parametrize("fit", ["gmle", "gmle_em", "posterior"])
 def test_cell_frequencies_has_a_bar_for_each_outcome(result, fit, ax):
     plots.cell_frequencies(getattr(result, fit), ax=ax)
     heights = [bar.get_height() for bar in ax.patches]
