@@ -19,6 +19,7 @@ import gmle_ppl as gp
 from benchmarks.designs import normal, reference_table
 from benchmarks.reporting import fresh_seed, print_table
 from gmle_ppl.bayes.convergence import diagnose
+from gmle_ppl.regression.mrp import fit_mrp
 from gmle_ppl.simulation import Design, paper_designs
 
 SEEDS = 5
@@ -82,9 +83,12 @@ def against_mrp(rng):
 
     cells = reference_table("cces18_cells")
     fit_textbook_mrp(cells, _KEYS, draws=10)
-    slow = timed(fit_textbook_mrp, cells, _KEYS, seed=int(rng.integers(2**31)))[1]
+    draws, slow = timed(fit_textbook_mrp, cells, _KEYS, seed=int(rng.integers(2**31)))
+    strata = _cces(_KEYS)
+    states = strata.aim.replace(domains=np.unique(strata.keys["state"], return_inverse=True)[1])
+    apart = np.abs(fit_mrp(strata).estimates(states, 1) - draws.mean(axis=(0, 1))).max()
     seconds, converged = _compare_seconds(partial(_cces, _KEYS), 3, rng, by="state")
-    yield slow, seconds, converged, slow / seconds
+    yield slow, seconds, converged, slow / seconds, apart
 
 
 def from_cold():
@@ -141,6 +145,7 @@ def main():
     print_table(header, against_textbook(rng))
     if "GMLE_PPL_REFERENCE_DATA" in os.environ:
         header = ["CCES by state, MRP in PyMC: seconds", "`compare`", "converged", "times as fast"]
+        header.append("our `mrp` row's largest difference in a state")
         print_table(header, against_mrp(rng))
 
 

@@ -21,6 +21,7 @@ from gmle_ppl.progress import progress_bar
 
 _TUNE = 100
 _FIRST_DRAWS = 300
+_MOST_UNTHINNED = 2300
 _MAX_DRAWS = 20_000
 _MAX_STORED = 50_000_000  # numbers, over all chains
 _MAX_ODDS = 100_000_000  # entries of the tables of all chains
@@ -39,24 +40,27 @@ class _Ensemble:
         self._pool = pool
         self._report = report
         self._spent = 0
+        self.stride = 1
 
     @property
     def affordable(self) -> int:
         """The draws a chain that the rest of the budget pays for."""
-        return (_BUDGET - self._spent) // sum(chain.cost for chain in self.chains)
+        return (_BUDGET - self._spent) // (self.stride * len(self.chains) * self.chains[0].cost)
 
-    def run(self, draws: int, *, tuning: bool = False) -> tuple[FloatArray, FloatArray]:
-        """Return positions and chances of acceptance, by chain and draw."""
-        cost = self.chains[0].cost
+    def run(self, draws: int, *, tuning: bool = False) -> dict[str, FloatArray]:
+        """Return "positions" and "acceptance_rate", by chain and draw."""
+        cost, stride = self.chains[0].cost, 1 if tuning else self.stride
         block, parts = max(_BLOCK_COST // cost, 1), []
-        for start in range(0, draws, block):
-            length = min(block, draws - start)
+        for start in range(0, draws * stride, block):
+            length = min(block, draws * stride - start)
             results = self._pool.map(partial(Chain.run, draws=length, tuning=tuning), self.chains)
-            parts.append(np.array(list(results), STORED))
+            parts.append(
+                np.array([found[(-start - 1) % stride :: stride] for found in results], STORED)
+            )
             self._report(length)
-        self._spent += draws * cost * len(self.chains)
+        self._spent += draws * stride * cost * len(self.chains)
         found = np.concatenate(parts, axis=1)
-        return found[..., :-1], found[..., -1]
+        return {"positions": found[..., :-1], "acceptance_rate": found[..., -1]}
 
 
 def sample_adaptively(problem: Problem, settings: Settings, rng: np.random.Generator) -> Record:
@@ -83,21 +87,24 @@ def _sample(ensemble: _Ensemble, settings: Settings, new_record: Callable[[], Re
     while True:
         if any(_tune(ensemble, draws, settings) for draws in (tune // 2, -(-tune // 2)) if draws):
             continue
-        record = new_record()
+        record, ensemble.stride = new_record(), 1
         more: int | None = settings.draws or _FIRST_DRAWS
         while more:
-            positions, acceptance = ensemble.run(more)
-            record.add_positions(positions, acceptance_rate=acceptance)
-            if _widen(ensemble, record.statistic("last_stick_weight").mean(), settings):
+            record.add(**ensemble.run(more))
+            if _widen(ensemble, record.column("last_stick_weight").mean(), settings):
                 break
             more = 0 if settings.draws else _draws_wanted(ensemble, record, settings)
             if more == 0:
                 return record
+            crowded = more and (len(record) + more) * settings.chains > _MOST_UNTHINNED
+            if crowded and ensemble.stride == 1:
+                # Neighbouring draws are then so alike that half of them say nearly as much.
+                record, more, ensemble.stride = record.halved(), -(-more // 2), 2
 
 
 def _tune(ensemble: _Ensemble, draws: int, settings: Settings) -> bool:
     """Tune, and say whether components were added, which calls for tuning again."""
-    settled = ensemble.run(draws, tuning=True)[0][:, draws // 2 :]
+    settled = ensemble.run(draws, tuning=True)["positions"][:, draws // 2 :]
     last_stick_weight = mixtures_at(ensemble.problem, settled).weight[..., -1].mean()
     return _widen(ensemble, last_stick_weight, settings)
 
@@ -125,7 +132,7 @@ def _draws_wanted(ensemble: _Ensemble, record: Record, settings: Settings) -> in
     unsettled = max(found["r_hat"], found.get("domain_r_hat", 1)) > _UNSETTLED_R_HAT
     leaps = ensemble.chains[0].leaps
     least = min(found["ess_bulk"], found.get("domain_ess_bulk", np.inf))
-    sticky = least < _STICKY_ESS_SHARE * kept * settings.chains
+    sticky = least < _STICKY_ESS_SHARE * kept * ensemble.stride * settings.chains
     cut_short = leaps < default_leaps(ensemble.problem)
     if (unsettled or (sticky and cut_short)) and leaps < _MAX_LEAPS:
         for chain in ensemble.chains:
@@ -133,6 +140,6 @@ def _draws_wanted(ensemble: _Ensemble, record: Record, settings: Settings) -> in
         if unsettled and ensemble.affordable > 10 * kept:
             return None
     stored = settings.chains * ensemble.chains[0].position.size
-    room = min(_MAX_DRAWS, _MAX_STORED // stored) - kept
+    room = min(_MAX_DRAWS // ensemble.stride, _MAX_STORED // stored) - kept
     wanted = ceil(kept * np.clip(1.1 * shortfall - 1, 0.2, 1))
     return max(min(wanted, room, ensemble.affordable), 0)

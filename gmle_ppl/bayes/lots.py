@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import takewhile
 from os import cpu_count
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +47,18 @@ class Lots:
     ) -> list[list[T]]:
         """Call ``read(members, chain, draws)`` on successive stretches of each chain."""
 
+        stopped = Event()
+
         def follow(chain: int) -> list[T]:
             stretches = self._stretches(mixtures.select(chain), streams[chain])
-            return [read(members, chain, draws) for members, draws in stretches]
+            wanted = takewhile(lambda _: not stopped.is_set(), stretches)
+            return [read(members, chain, draws) for members, draws in wanted]
 
         with ThreadPoolExecutor(min(cores or cpu_count() or 1, len(streams))) as pool:
-            return list(pool.map(follow, range(len(streams))))
+            try:
+                return list(pool.map(follow, range(len(streams))))
+            finally:
+                stopped.set()  # so that Ctrl-C need not wait for the rest
 
     def log_likelihood(self, mixtures: Mixtures) -> FloatArray:
         """Return one unit's log-likelihood without its constant, draws by lots."""

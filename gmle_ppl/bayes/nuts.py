@@ -83,7 +83,7 @@ def sample_nuts(problem: Problem, settings: Settings, rng: np.random.Generator) 
         components = wider
     record = Record(problem, settings, int(rng.integers(2**31)))
     statistics = {name: groups["sample_stats"][name].values for name in _STATISTICS}
-    record.add_positions(join_variables(groups["posterior"]).astype(STORED), **statistics)
+    record.add(join_variables(groups["posterior"]).astype(STORED), **statistics)
     return record
 
 

@@ -23,6 +23,7 @@ from gmle_ppl.bayes.trace import by_draw, read_mixtures
 from gmle_ppl.bayes.variables import Mixtures, draw_prior, log_priors, mixtures_at
 from gmle_ppl.fit import Check
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
+from gmle_ppl.regression.sizes import allowing_for_sizes
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.target import Target
 
@@ -113,6 +114,7 @@ class Posterior(DrawnFit):
             return target.total(self._targets.each_unit(target.eta, odds_ratio, [])[0])
         return super().estimates(target, odds_ratio)
 
+    @allowing_for_sizes
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:

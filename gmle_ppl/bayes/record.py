@@ -34,7 +34,7 @@ class Record:
     def __len__(self) -> int:
         return self.reading.draws.shape[1]
 
-    def add_positions(self, positions: FloatArray, **statistics: NDArray[Any]) -> None:
+    def add(self, positions: FloatArray, **statistics: NDArray[Any]) -> None:
         """Append positions, by chain and draw, and the sampler's statistics at each."""
         mixtures = mixtures_at(self._problem, positions.astype(float))
         statistics |= {"positions": positions, "last_stick_weight": mixtures.weight[..., -1]}
@@ -47,9 +47,18 @@ class Record:
             chain += more
         self.reading, self._domain_diagnostics = gather(self._stretches), None
 
-    def statistic(self, name: str) -> NDArray[Any]:
-        """Return a statistic by chain and draw."""
+    def column(self, name: str) -> NDArray[Any]:
+        """Return the positions, or a statistic, by chain and draw."""
         return np.concatenate(self._columns[name], axis=1)
+
+    def halved(self) -> "Record":
+        """Return every second draw, counting back from the last."""
+        record, kept = (
+            Record(self._problem, self._settings, self._seed),
+            np.s_[:, ~len(self) % 2 :: 2],
+        )
+        record.add(**{name: self.column(name)[kept] for name in self._columns})
+        return record
 
     def diagnose(self) -> dict[str, float]:
         """Return the diagnostics of the target and of its worst domain."""
@@ -66,7 +75,7 @@ class Record:
 
     def trace(self, sampler: str) -> xr.DataTree:
         """Return the run as a trace."""
-        statistics = {name: self.statistic(name) for name in self._columns}
+        statistics = {name: self.column(name) for name in self._columns}
         groups = position_groups(self._problem, statistics.pop("positions").astype(float))
         groups["sample_stats"] = by_draw(statistics).assign_attrs(self._diagnose_domains())
         attrs = {"sampler": sampler, "seed": self._seed, "target_ess": self._settings.target_ess}
