@@ -10,7 +10,7 @@ import pandas as pd
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.limits import MAX_STRATA, refuse_above
 from gmle_ppl.raking import rake
-from gmle_ppl.reading.column import Column, factorize
+from gmle_ppl.reading.column import Column
 from gmle_ppl.reading.frames import FIX, read_frame
 from gmle_ppl.reading.keys import combine_codes, is_first, match_levels, rows_in
 from gmle_ppl.reading.request import Request
@@ -58,8 +58,9 @@ def spread_over_margins(tally: Tally, margins: Sequence[Table], request: Request
     sums = np.array([total.sum() for total in totals])
     totals = [total * sums.max() / total.sum() for total in totals]
     seen = tally.amounts.get("invited", tally.amounts["trials"])
-    keys = [frame[key].codes for key in tally.strata]
-    size, gap = rake(_smoothed(seen, keys), codes, totals)
+    if not seen.any():
+        raise sample.error("there are no observations")
+    size, gap = rake(_smoothed(seen, [frame[key].codes for key in tally.strata]), codes, totals)
     unreached = any(
         np.unique(c).size < np.count_nonzero(t) for c, t in zip(codes, totals, strict=True)
     )
@@ -83,8 +84,7 @@ def _smoothed(people: FloatArray, keys: Sequence[IntArray]) -> FloatArray:
     """
     one_way = [np.bincount(codes, people) + 0.5 for codes in keys]
     fitted = rake(np.ones(people.size), keys, [n * people.sum() / n.sum() for n in one_way])[0]
-    for pair in combinations(keys, 2):
-        codes = combine_codes([factorize(pair[0])[0], pair[1]])
+    for codes in map(combine_codes, combinations(keys, 2)):
         observed, expected = np.bincount(codes, people), np.bincount(codes, fitted)
         # The variance of the true ratios by moments, then their gamma-Poisson posterior means.
         variance = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)

@@ -15,6 +15,8 @@ from gmle_ppl.reading.layout import without_remarks
 from gmle_ppl.reading.request import Request
 from gmle_ppl.reading.table import Table
 
+type Names = Sequence[Any]
+
 _SHEET_OPTIONS = {"data": "sheet", "frame": "frame_sheet", "areas": "areas_sheet"}
 
 
@@ -30,14 +32,7 @@ class Opener:
     request: Request
     notes: list[str] = field(default_factory=list)
 
-    def open(
-        self,
-        source: Any,
-        role: str,
-        sheet: str | None,
-        names: Sequence[Any],
-        amounts: Sequence[Any],
-    ) -> Table:
+    def open(self, source: Any, role: str, sheet: Any, names: Names, amounts: Names) -> Table:
         """Read the "data", "frame" or "areas", whose header holds `names` and `amounts`."""
         expected = [*names, *amounts, *self.request.where]
         option, encoding = _SHEET_OPTIONS[role], self.request.encoding

@@ -53,7 +53,11 @@ class Tally:
                     raise
                 table.note(f"Column {key} was not kept as a key: {error}")
         size, trials = self.amounts.get("size"), self.amounts["trials"]
-        if size is not None and np.all(size == np.floor(size)) and size.clip(0, 2**53).sum() > trials.sum():
+        if (
+            size is not None
+            and np.all(size == np.floor(size))
+            and size.clip(0, 2**53).sum() > trials.sum()
+        ):
             over = np.flatnonzero((trials > size) & (size > 0))
             if over.size:
                 table.note(

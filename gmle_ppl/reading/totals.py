@@ -55,7 +55,7 @@ def drop_total_of_people(table: Table, outcome: str, keys: list[str], choice: st
     rows = np.zeros(len(table), dtype=bool)
     for name in {*keys, next(iter(table.columns))} if choice != "keep" else ():
         labelled = _matching(table, [name], _TOTAL)
-        rows |= labelled & (labelled.sum() == 1)
+        rows |= labelled & (labelled.sum() == 1 and (name in keys or labelled[-1]))
     if rows.any() and choice is None:
         values = numbers_or_nan(table, outcome, whole=True)
         if not np.all((values[rows] > 1) & (values[rows] == np.nansum(values[~rows]))):
@@ -82,9 +82,8 @@ class _Search:
             holds, telling, live = _sums_within(groups, amounts)
             if not holds.any():
                 continue
-            for level in np.flatnonzero(
-                np.bincount(codes[holds]) > np.unique(groups[live]).size / 2
-            ):
+            in_most_groups = np.bincount(codes[holds]) > np.unique(groups[live]).size / 2
+            for level in np.flatnonzero(in_most_groups):
                 rows = codes == level
                 text = table[key].text(int(rows.argmax()))
                 named = self._names_a_sum(key, text)
@@ -192,7 +191,6 @@ def _matching(table: Table, keys: Sequence[str], pattern: re.Pattern[str]) -> Ma
     for column in (table[key] for key in keys if not table[key].holds_integers):
         # One search of all the text is far quicker than a search for each level.
         if "total" in "\n".join(column.levels.tolist()).lower():
-            rows |= np.array([bool(pattern.fullmatch(fold(t))) for t in column.levels])[
-                column.codes
-            ]
+            hits = [bool(pattern.fullmatch(fold(text))) for text in column.levels]
+            rows |= np.array(hits)[column.codes]
     return rows
