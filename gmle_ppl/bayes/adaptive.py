@@ -22,6 +22,7 @@ from gmle_ppl.progress import progress_bar
 _TUNE = 100
 _FIRST_DRAWS = 300
 _MOST_UNTHINNED = 2300
+_CHEAP_DRAW = 100_000  # likelihood terms
 _MAX_DRAWS = 20_000
 _MAX_STORED = 50_000_000  # numbers, over all chains
 _MAX_ODDS = 100_000_000  # entries of the tables of all chains
@@ -97,8 +98,8 @@ def _sample(ensemble: _Ensemble, settings: Settings, new_record: Callable[[], Re
             if more == 0:
                 return record
             crowded = more and (len(record) + more) * settings.chains > _MOST_UNTHINNED
-            if crowded and ensemble.stride == 1:
-                # Neighbouring draws are then so alike that half of them say nearly as much.
+            if crowded and ensemble.stride == 1 and ensemble.chains[0].cost < _CHEAP_DRAW:
+                # Half of such draws say nearly as much, and small data should make a small file.
                 record, more, ensemble.stride = record.halved(), -(-more // 2), 2
 
 

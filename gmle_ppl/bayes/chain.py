@@ -22,7 +22,7 @@ from gmle_ppl.regression.shifts import fit_regression
 _NODES = 160
 _MOST_WHITENED, _MOST_LOADINGS = 400, 5_000_000
 _LEAST_EIGENVALUE = 0.02
-_FIRST_STEP = 0.3
+_FIRST_STEP = 0.4
 _FIRST_MOVE_TERMS = 1_500_000
 """Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
 
@@ -132,7 +132,7 @@ def default_leaps(problem: Problem) -> int:
     vague_share = np.bincount(problem.row_of_unit, aim.shares) @ (1 + cells["trials"]) ** -2.0
     observed = cells.counts[: problem.form.seen].sum()
     # With terms the target leans less on G, and shorter moves measure faster.
-    length = 0.75 if problem.layout.terms else 1.5
+    length = 0.55 if problem.design.covariates else 0.85 if problem.layout.terms else 1.5
     least = 10 if problem.layout.terms else 6
     return int(np.clip(1 + length * np.sqrt(observed * vague_share), least, 400))
 

@@ -60,6 +60,8 @@ class Problem:
         self.layout = TermLayout(self.design, cells.first, centred * people / people.sum())
         floors = rate_floors(sample)
         self.floors = np.zeros(len(cells)) if floors is None else floors[cells.first]
+        if "invited" in cells and np.any((self.floors >= 1) & (responses(cells) < exposure(cells))):
+            raise ValueError("a floor of 1 on the rate is impossible, since some did not respond")
         self.form = Form(
             poisson="invited" not in cells,
             plain=floors is None and not self.layout.terms,

@@ -117,6 +117,7 @@ def test_bad_priors(options, message):
     ("options", "message"),
     [
         ({"sampler": "gibs"}, "sampler must be"),
+        ({"sample": gp.Strata([1], [2], 3), "min_rate": 1}, "some did not respond"),
         ({"chains": 0}, "chains must be"),
         ({"draws": 2.5}, "draws must be"),
         ({"components": 1}, "components must be"),

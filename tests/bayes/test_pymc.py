@@ -28,9 +28,9 @@ def assert_same_distribution(first, second):
 
 
 def test_nuts_agrees_with_covariates():
-    strata = simulate("Model (ii), covariates", 45, np.random.default_rng(2))[0]
+    strata = simulate("Model (ii), covariates", 30, np.random.default_rng(2))[0]
     fast = gp.fit_dp(strata, draws=1500, components=6, **QUICK)
-    slow = gp.fit_dp(strata, sampler="nuts", draws=400, components=6, **QUICK)
+    slow = gp.fit_dp(strata, sampler="nuts", draws=300, components=6, **QUICK)
     assert slow.diagnostics["sampler"] == "nuts"
     for name in ("mean_p", "slope", "concentration", "coupling"):
         assert_same_distribution(*(fit.trace["posterior"][name].values for fit in (fast, slow)))

@@ -19,6 +19,8 @@ CURVATURE, SCALE, PROPOSAL, MOMENTUM, VELOCITY, GRADIENT, DYNAMICS = range(7)
 """The rows of a chain's dynamics, which have a column for each entry of a position."""
 
 _LEAST_CURVATURE = 0.1
+# The hyperparameters move all atoms at once. Slower atoms resist them less, and allow longer steps.
+_COMPONENT_PACE = 0.5
 _MEMORY = 0.03  # the weight of the newest gradient in the running curvature
 
 
@@ -82,7 +84,7 @@ def _draw_momentum(dynamics: FloatArray, rng: Generator) -> float:
 
 @compiled
 def _advance(dynamics: FloatArray, whitening: FloatArray, kick: float, drift: float) -> float:
-    """Push the momentum, which is standardised, and then the proposal. Return the kinetic energy."""
+    """Push the standardised momentum, and then the proposal. Return the kinetic energy."""
     size, block, energy = dynamics.shape[1], whitening.shape[0], 0.0
     for i in range(block):
         push = kick * dynamics[GRADIENT, i] * dynamics[SCALE, i]
@@ -122,4 +124,4 @@ def _tune_scales(dynamics: FloatArray, sticks: int) -> None:
         for j in kind:
             least = dynamics[SCALE, j] if dynamics[SCALE, j] < least else least
         for j in kind:
-            dynamics[SCALE, j] = least
+            dynamics[SCALE, j] = least * _COMPONENT_PACE
