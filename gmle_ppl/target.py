@@ -36,7 +36,8 @@ class Target:
 
     def replace(self, **changes: Any) -> Self:
         """Return the target with other attributes."""
-        return replace(self, **changes)
+        same = all(getattr(self, name) is value for name, value in changes.items())
+        return self if same else replace(self, **changes)
 
     @property
     def central_odds_ratio(self) -> float:
@@ -46,10 +47,12 @@ class Target:
     @cached_property
     def shares(self) -> FloatArray:
         """Each unit's share of its domain's weight. In a domain of no weight all count alike."""
-        weights, domains = self.weights / (self.weights.max() or 1), self.domains
-        own: Any = 0 if domains is None else domains
-        weights = np.where(self.total(weights)[own] > 0, weights, 1)
-        return weights / self.total(weights)[own]
+        weights = self.weights / (self.weights.max() or 1)
+        own: Any = 0 if self.domains is None else self.domains
+        if not (totals := self.total(weights)).all():
+            weights = np.where(totals[own] > 0, weights, 1)
+            totals = self.total(weights)
+        return np.divide(weights, totals[own], out=weights)
 
     def total(self, values: FloatArray) -> FloatArray:
         """Sum one value a unit within each domain."""

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gmle_ppl._types import Eta, FloatArray
+from gmle_ppl._types import Eta, FloatArray, IntArray
 from gmle_ppl.gmle.em import em_step
 from gmle_ppl.gmle.estimand import cell_moments
 from gmle_ppl.gmle.frequencies import response_doubt, response_misfit
 from gmle_ppl.gmle.intervals import profile_drop
 from gmle_ppl.gmle.layout import Layout
-from gmle_ppl.gmle.margins import Evidence, combined_ends
+from gmle_ppl.gmle.margins import Evidence, Parts, combined_ends
 from gmle_ppl.gmle.mixing import Mixing
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
@@ -63,26 +63,30 @@ class Inference:
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         """Each domain's estimate."""
         moments, bounds = self.moments(target.eta, target.at_hand)
-        values = moments.mean[self.sample.cell_index]
-        if odds_ratio != 1:
-            evidence = self._evidence(target)
-            values = evidence.values(values, odds_ratio)[0]
-        return target.average(values).clip(*bounds)
+        if odds_ratio == 1:
+            return target.average(moments.mean[self.sample.cell_index]).clip(*bounds)
+        evidence = self._evidence(target)
+        values = evidence.values(evidence.moments.mean, odds_ratio)[0]
+        return evidence.parts.target.average(values).clip(*bounds)
 
     def ends(self, target: Target, odds_ratio: float, confidence_level: float) -> FloatArray:
         """Each domain's lower end, then its upper end."""
-        whole = target.replace(domains=None) if target.domains is not None else target
-        profile, *ends = self.space.ends(whole, profile_drop(confidence_level))
-        evidence = self._evidence(target)
-        means = evidence.moments.mean
-        # Each unit keeps its departure from its pool.
-        pooled = np.bincount(profile.index, whole.shares * means) / profile.shares.clip(1e-300)
-        low, high = (
-            np.clip(means + (end.means - pooled)[profile.index], *evidence.bounds) for end in ends
+        profile, *ends = self.space.ends(
+            target.replace(domains=None), profile_drop(confidence_level)
         )
+        evidence = self._evidence(target, profile.index)
+        target, first = evidence.parts.target, evidence.parts.first
+        whole, means, pools = (
+            target.replace(domains=None),
+            evidence.moments.mean,
+            profile.index[first],
+        )
+        # Each unit keeps its departure from its pool.
+        pooled = np.bincount(pools, whole.shares * means) / profile.shares.clip(1e-300)
+        low, high = (np.clip(means + (end.means - pooled)[pools], *evidence.bounds) for end in ends)
         arguments = (evidence, (low, high), whole)
         found = combined_ends(*arguments, target, odds_ratio, confidence_level)
-        seen = self.sample.trials > 0 if isinstance(self.sample, ProportionSample) else None
+        seen = self.sample.trials[first] > 0 if isinstance(self.sample, ProportionSample) else None
         if seen is None or seen.all() or not (doubt := response_doubt(self.response_misfit)):
             return found
         # The bound that is valid under any model of K: empty strata may take any value.
@@ -125,7 +129,8 @@ class Inference:
         regression = self.space.regression
         return None if regression is None else regression.covariance(self._information)
 
-    def _evidence(self, target: Target) -> Evidence:
+    def _evidence(self, target: Target, *keys: IntArray) -> Evidence:
+        """Merge units that share a cell and any other `keys`, and say what is known of each."""
         (mean, variance), bounds = self.moments(target.eta, target.at_hand)
         sensitivity, information = np.zeros(mean.size), 1.0
         if isinstance(self.sample, ProportionSample):
@@ -136,19 +141,14 @@ class Inference:
                 sensitivity = sensitivity * self._slope_on_p(target, variance)
             elif target.at_hand:
                 variance = np.maximum(variance, remaining)
-        observed_share = getattr(self.sample, "observed_share", None)
         if target.eta is not None and target.odds_ratio != (1, 1):
             raise ValueError("odds_ratio applies to the proportion itself, not to another eta")
-        index = self.sample.cell_index
+        observed_share = getattr(self.sample, "observed_share", None)
+        parts = Parts.of(target, [self.sample.cell_index, *keys], observed_share)
+        index = self.sample.cell_index[parts.first]
         moments = Moments(mean[index], variance[index])
         return Evidence(
-            moments,
-            bounds,
-            sensitivity[index],
-            information,
-            self._covariance,
-            index,
-            observed_share,
+            moments, bounds, sensitivity[index], information, self._covariance, index, parts
         )
 
     def _slope_on_p(self, target: Target, variance: FloatArray) -> FloatArray:

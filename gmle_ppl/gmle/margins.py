@@ -12,12 +12,47 @@ import numpy as np
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.regression.matrix import Covariance
 from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
+from gmle_ppl.samples.cells import group_index
 from gmle_ppl.target import Target
 
 
 @dataclass(frozen=True, eq=False)
+class Parts:
+    """A target's units, merged where a fit treats them alike, so that a million cost no more.
+
+    `target` has a weight for each part, and `first` a unit of it. `concentration` is the sum of
+    its units' squared shares of it.
+    """
+
+    target: Target
+    first: IntArray
+    concentration: FloatArray
+    observed_share: FloatArray | None
+
+    @classmethod
+    def of(cls, target: Target, keys: list[IntArray], observed_share: FloatArray | None) -> "Parts":
+        """Merge the units of one domain that agree in every key."""
+        domains = target.domains
+        index = group_index(keys if domains is None else [domains, *keys])
+        first = np.empty(index.max() + 1, dtype=np.int64)
+        first[index] = np.arange(index.size)
+        shares = np.bincount(index, target.shares)
+        within = target.shares / shares.clip(1e-300)[index]
+        weights = np.bincount(index, target.weights / (target.weights.max() or 1))
+        if domains is not None:
+            # A domain of no weight counts its units alike, and must go on doing so.
+            weights = np.where(weights > 0, weights, 1e-150 * shares)
+        merged = target.replace(
+            weights=weights if weights.any() else shares,
+            domains=None if domains is None else domains[first],
+        )
+        observed = None if observed_share is None else np.bincount(index, within * observed_share)
+        return cls(merged, first, np.bincount(index, within * within), observed)
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a fit knows of some function, with one entry a unit.
+    """What a fit knows of some function, with one entry for each of some `parts`.
 
     `sensitivity` is the change in a unit's mean when logit p shifts by 1, and `information` is the
     sum of the same times K. `covariance` is the regression's, whose rows are `cell_index`.
@@ -29,14 +64,14 @@ class Evidence:
     information: float
     covariance: Covariance | None
     cell_index: IntArray
-    observed_share: FloatArray | None
+    parts: Parts
 
     def values(self, means: FloatArray, odds_ratio: float) -> tuple[FloatArray, FloatArray | float]:
         """The units' values under an odds ratio, and their slopes in the means."""
-        if odds_ratio == 1 or self.observed_share is None:
+        if odds_ratio == 1 or self.parts.observed_share is None:
             return means, 1.0
         variance = np.minimum(self.moments.variance, means * (1 - means))
-        return under_odds_ratio(Moments(means, variance), self.observed_share, odds_ratio)
+        return under_odds_ratio(Moments(means, variance), self.parts.observed_share, odds_ratio)
 
     def sampling_margins(
         self, target: Target, odds_ratio: float, level: float, *, shifts_known: bool = False
@@ -50,7 +85,9 @@ class Evidence:
             effects = pulls * self.sensitivity
             variance = self.covariance.of_sums(effects, self.cell_index, target.domains)
         if target.at_hand:
-            variance = variance + target.total(pulls**2 * self.moments.variance)
+            variance = variance + target.total(
+                pulls**2 * self.parts.concentration * self.moments.variance
+            )
         estimate = target.average(values)
         return estimate, beta_margins(estimate, variance, self.reach(target, odds_ratio), level)
 

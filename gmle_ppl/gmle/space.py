@@ -94,8 +94,8 @@ class ParameterSpace:
 
     def _profile(self, target: Target) -> Profile:
         layout, index = self.layout, self.pools[1][self.sample.cell_index]
-        weights = target.weights / target.weights.max()
-        if target.at_hand and weights.min() < 1:
+        if target.at_hand and np.ptp(target.weights) > 0:
+            weights = target.weights / target.weights.max()
             # Units of one cell must have about one weight, since their tilts follow it.
             steps = np.rint(16 * np.log(weights.clip(1e-9))).astype(np.int64)
             split = group_index([self.sample.cell_index, steps])
@@ -104,7 +104,7 @@ class ParameterSpace:
             columns = self.cells.select(self.sample.cell_index[parts.first]).columns
             pools, pool_of = pooled_cells(parts.with_columns(**columns))
             layout, index = Layout(self.sample, pools, layout.grid), pool_of[split]
-        shares = np.bincount(index, weights) / weights.sum()
+        shares = np.bincount(index, target.shares)
         blocks = split_by_expected_count(layout, self.layout.best_rates) if target.at_hand else []
         return Profile(layout, index, shares, target.eta, blocks)
 
