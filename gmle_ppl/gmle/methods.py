@@ -22,8 +22,8 @@ from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.grid import Grid
 
 PAPER_STEPS = 1000
-LEAST_SHORTFALL = 2.0
-_SHORTFALL_A_CLASS = 1.0
+# What is left after fitted covariates is less like draws from one G, so the maximum gains more.
+_LEAST_SHORTFALL = 2.0, 5.0
 _SHORTFALL_ACCURACY = 0.02
 _MAX_PENALTIES = 25
 _REFINEMENTS = 6
@@ -123,7 +123,7 @@ def allowed_shortfall(layout: Layout, reference: FloatArray) -> float:
     likelihood, counts = layout.likelihood, layout.cells.counts
     ratios = likelihood.mix_squares(reference) / likelihood.mix(reference) ** 2
     kinds = counts @ (ratios / (ratios + counts.sum()))
-    return LEAST_SHORTFALL + _SHORTFALL_A_CLASS * float(kinds)
+    return _LEAST_SHORTFALL[bool(layout.sample.design.covariates)] + float(kinds)
 
 
 def _by_anchoring(layout: Layout, penalty: float | None) -> tuple[FloatArray, float]:
