@@ -97,8 +97,8 @@ def _sample(ensemble: _Ensemble, settings: Settings, new_record: Callable[[], Re
             more = 0 if settings.draws else _draws_wanted(ensemble, record, settings)
             if more == 0:
                 return record
-            crowded = more and (len(record) + more) * settings.chains > _MOST_UNTHINNED
-            if crowded and ensemble.stride == 1 and ensemble.chains[0].cost < _CHEAP_DRAW:
+            small = ensemble.stride == 1 and ensemble.chains[0].cost < _CHEAP_DRAW
+            if more and small and (len(record) + more) * settings.chains > _MOST_UNTHINNED:
                 # Half of such draws say nearly as much, and small data should make a small file.
                 record, more, ensemble.stride = record.halved(), -(-more // 2), 2
 

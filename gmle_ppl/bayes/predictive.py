@@ -86,7 +86,7 @@ class Replicator:
             same_first = np.equal.outer(np.append(outcomes >> 8, -1), np.unique(outcomes >> 8))
             in_response = _p_values(seen @ same_first, draws @ same_first).min() < _SURPRISING
             sentence = (
-                f"The posterior expects {worst['expected']:,.1f} cases of the outcome '{worst.name}', "
+                f"The posterior expects {worst['expected']:,.1f} cases of '{worst.name}', "
                 f"but the data have {worst['observed']:,.0f}. {self._cause(bool(in_response))}"
             )
         return Check(PREDICTION, "caution" if misfit else "pass", sentence, table, misfit)

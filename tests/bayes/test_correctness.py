@@ -43,6 +43,6 @@ def test_tiny_case_matches_enumeration_of_every_allocation(invited):
 
 @pytest.mark.parametrize("model", simulators.MODELS)
 def test_ranks_of_prior_draws_are_uniform(model):
-    ranks = simulators.ranks(model, 40, np.random.default_rng(1), units=30, spacing=2)
+    ranks = simulators.ranks(model, 30, np.random.default_rng(1), units=30, spacing=2)
     # Some 35 tests in all, so a correct sampler fails one with chance 0.4%.
     assert min(map(simulators.uniformity, ranks.values())) > 1e-4

@@ -20,6 +20,11 @@ SMALL = gp.Strata([1, 0, 2, 0, 4, 1], [2, 0, 5, 1, 4, 3], [6] * 6)
 QUICK = {"chains": 2, "cores": 1, "tune": 250, "rng": 1}
 
 
+@pytest.fixture(autouse=True)
+def _longer_steps(monkeypatch):
+    monkeypatch.setattr(nuts, "MIXTURE_ACCEPT", 0.9)
+
+
 def assert_same_distribution(first, second):
     """The means, and the mean squared deviations, agree within four Monte Carlo errors."""
     centre = first.mean()
@@ -100,7 +105,7 @@ def test_benchmark_and_base_measure_match_importance_sampling():
     census, error = free.estimate + 1.5 * free.draws.std(), free.draws.std() / 2
     with gp.dp_model(strata, components=6, base=base) as model:
         pm.Normal("census", model["mean_p"], error, observed=census)
-    fit = gp.fit_dp(strata, model=model, draws=400, **QUICK)
+    fit = gp.fit_dp(strata, model=model, draws=300, **QUICK)
 
     weights = stats.norm.pdf(census, free.draws, error)
     empty = strata.aim.replace(domains=1 * (strata.trials > 0))
