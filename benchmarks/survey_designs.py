@@ -117,6 +117,10 @@ def cost_rows(population, rng):
             lambda: population.read(rows, frame=True),
             lambda: population.read(rows, frame=True, design={}),
         ],
+        "the same, without covariates": [
+            lambda: population.read(rows, frame=True).specify(covariates=[]),
+            lambda: population.read(rows, frame=True, design={}).specify(covariates=[]),
+        ],
     }
     for name, pair in readers.items():
         for posterior in (False, True):

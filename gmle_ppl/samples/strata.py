@@ -13,7 +13,7 @@ from gmle_ppl.reading.pipeline import read_tallies
 from gmle_ppl.reading.request import Request
 from gmle_ppl.samples.cells import Cells, collapse_units, group_index
 from gmle_ppl.samples.design import Design
-from gmle_ppl.samples.effective import design_effect, effective_counts
+from gmle_ppl.samples.effective import count_steps, design_effect, effective_counts
 from gmle_ppl.samples.keys import find_key, number_levels
 from gmle_ppl.samples.specification import Specification
 from gmle_ppl.samples.strata_model import StrataModel, count_neighbourhoods
@@ -255,11 +255,12 @@ class Strata(StrataModel):
     def find_cells(self) -> tuple[Cells, IntArray]:
         successes, trials = self.outcome_counts
         columns: dict[str, NDArray[Any]] = {"trials": trials, "successes": successes}
+        keys, codings = [self.trials, self.successes], self.design.codings
         if self.survey is not None:
             columns = {"responses": self.trials, **columns}
+            keys += [count_steps(successes), count_steps(trials - successes)]
         if self.invited is not None:
-            columns = {"invited": self.invited, **columns}
-        keys, codings = list(columns.values()), self.design.codings
+            columns, keys = {"invited": self.invited, **columns}, [self.invited, *keys]
         if self.invited is None and self.size is not None:
             columns["exposure"] = self.size
         return collapse_units(
