@@ -51,7 +51,7 @@ def fit_textbook_mrp(cells, keys, draws=1000, seed=1):
     with pm.Model():
         link = pm.Normal("intercept", 0, 2.5)
         for key, code in zip(keys, codes, strict=True):
-            scores = pm.Normal(f"{key}_z", shape=code.max() + 1)
+            scores = pm.Normal(f"{key}_z", shape=int(code.max()) + 1)
             link += pm.Deterministic(key, pm.HalfNormal(f"{key}_sd", 1) * scores)[code[seen]]
         pm.Binomial("X", cells["K"][seen], logit_p=link, observed=cells["X"][seen])
         options = {"chains": 4, "cores": 2, "nuts_sampler": "nutpie", "progressbar": False}

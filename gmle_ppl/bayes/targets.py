@@ -174,7 +174,13 @@ class Targets:
         """Return the posterior mean of each unit's p."""
         if self._row_sums is None:
             self._row_sums = self._sum_rows(1)
-        return (self._row_sums / self._count)[self.problem.row_of_unit]
+        row = self.problem.row_of_unit
+        means = (self._row_sums / self._count)[row]
+        if self._pull is not None and self._informed is not None:
+            # Keeping each draw within 0 and 1 held back a little of the pull.
+            rest = self._informed.mean() - self.problem.sample.aim.average(means)
+            means = (means + rest * self._pull.slope[row]).clip(0, 1)
+        return means
 
     def each_unit(
         self, eta: Eta | None, odds_ratio: float, quantiles: list[float]

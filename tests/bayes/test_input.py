@@ -21,7 +21,9 @@ def test_counts_at_the_limit():
 
 def test_one_far_outlier_barely_moves_the_answer(posterior):
     strata = posterior.sample
-    fit = gp.fit_dp(gp.Strata([*strata.successes, 4900], [*strata.trials, 5000]), target_ess=300, rng=1)
+    fit = gp.fit_dp(
+        gp.Strata([*strata.successes, 4900], [*strata.trials, 5000]), target_ess=300, rng=1
+    )
     assert fit.converged
     assert abs(fit.estimate - posterior.estimate) < posterior.draws.std() / 2
 

@@ -114,7 +114,7 @@ def test_benchmark_and_base_measure_match_importance_sampling():
         expected = np.average(before, weights=weights)
         assert expected - before.mean() > before.std() / 2
         assert after.mean() == pytest.approx(expected, abs=before.std() / 5)
-    assert fit.posterior_means().mean() == pytest.approx(fit.estimate, abs=error / 100)
+    assert fit.posterior_means().mean() == pytest.approx(fit.estimate, abs=1e-12)
     assert {"u", "v"} <= set(fit.to_arviz()["log_prior"])
     assert pickle.loads(pickle.dumps(fit)).loo().elpd == fit.loo().elpd
 

@@ -1,5 +1,6 @@
 """How the kernel is compiled and cached."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -50,11 +51,18 @@ def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
+        # Compiling makes a great many objects, and collecting among them only slows it.
+        paused = not dispatcher.overloads and gc.isenabled()
+        if paused:
+            gc.disable()
         try:
             return dispatcher(*arguments)
         except (EOFError, UnpicklingError):  # a cache file was cut short
             dispatcher.recompile()
             return dispatcher(*arguments)
+        finally:
+            if paused:
+                gc.enable()
 
     return call
 
