@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from scipy.special import chdtrc, kl_div
 
-from gmle_ppl._types import FloatArray
+from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.fit import Check
 from gmle_ppl.gmle.layout import Layout
 from gmle_ppl.samples.cells import Cells
@@ -51,9 +51,9 @@ def _deviance(observed: FloatArray, fitted: FloatArray) -> tuple[float, float]:
 def response_misfit(layout: Layout) -> float:
     """How surely K varies less than any G allows, on the scale of a normal score.
 
-    It is the weaker of two signs: the counts of small K do not fit, and K lacks enough variance to
-    hide a real spread of rates. The first alone can be excess variation, or a sample that is a
-    large part of its population, and the second alone can be chance.
+    It is the weakest of three signs: the counts of small K do not fit, those K lie too near their
+    fitted means, and K lacks enough variance to hide a real spread of rates. Small strata that vary
+    more than large ones give all but the second, and a large sampling fraction all but the third.
     """
     sample, cells = layout.sample, layout.cells
     if not isinstance(sample, StrataModel) or sample.exposure_estimated:
@@ -72,7 +72,18 @@ def response_misfit(layout: Layout) -> float:
     material = _FIRST_DOUBT + (missing - _HARMLESS) / (_HARMFUL - _HARMLESS) * (
         _FULL_DOUBT - _FIRST_DOUBT
     )
-    return float(min(misfit, material))
+    return float(min(misfit, 2 * _under_dispersion(chances, trials, cells.counts), material))
+
+
+def _under_dispersion(chances: FloatArray, trials: IntArray, counts: FloatArray) -> float:
+    """A normal score for small squared residuals. `chances` are values of K by cells."""
+    values = np.arange(len(chances), dtype=float)
+    residuals = values[:, None] - values @ chances
+    variance, third = ((chances * residuals**power).sum(axis=0) for power in (2, 3))
+    # Taking out the part that is linear in K leaves what the fitted mean cannot absorb.
+    scores = (residuals**2 - variance - third / (variance + 1e-12) * residuals) / (1 + variance)
+    spread = np.sqrt(counts @ (chances * scores**2).sum(axis=0) + 1e-12)
+    return float(-counts @ scores[trials, np.arange(trials.size)] / spread)
 
 
 def _missing_variance(

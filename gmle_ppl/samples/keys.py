@@ -19,7 +19,11 @@ def find_key(keys: Mapping[str, Any], name: str, option: str) -> str:
     near = get_close_matches(str(name), map(str, keys), 1)
     raise ValueError(
         f"{option}={name!r} is not among the strata's columns {list(keys)}"
-        + (f"; did you mean {near[0]!r}?" if near else "")
+        + (
+            f"; did you mean {near[0]!r}?"
+            if near
+            else "; a column of people's rows must be in strata"
+        )
     )
 
 

@@ -53,6 +53,8 @@ def build_design(source: Predictors, covariates: str | Sequence[str], by: Sequen
         requests = parse_formula(covariates, source.keys)
     else:
         names = [covariates] if isinstance(covariates, str) else covariates
+        # Size and kappa are terms in any case.
+        names = [name for name in names if name in source.keys or name not in ("size", "kappa")]
         names = [find_key(source.keys, name, "covariates") for name in names]
         requests = [Request(n, (source.keys[n],)) for n in by]
         requests += [

@@ -155,3 +155,12 @@ def test_large_strata_do_not_vouch_for_small_ones():
     p, trials = np.where(hidden, 0.9, 0.2), rng.poisson(0.3 * size * ~hidden)
     interval = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials, size=size)).interval()
     assert interval.low < np.average(p, weights=size) < interval.high
+
+
+def test_a_poll_whose_small_strata_vary_more_is_not_taken_for_a_quota(real_table):
+    cells = real_table("cces18_cells")
+    keys = cells[["state", "eth", "male", "age", "educ"]]
+    strata = gp.Strata(cells["X_biased"], cells["K_biased"], size=cells["N"], keys=keys)
+    fit = gp.fit_gmle(strata)
+    assert fit.interval().width < strata.empty_population_share / 2
+    assert {check.name: check.verdict for check in fit.checks(0)}["Model of response"] == "pass"
