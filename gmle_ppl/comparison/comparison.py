@@ -11,7 +11,7 @@ import pandas as pd
 from gmle_ppl.comparison.domains import DomainFit, find_domains
 from gmle_ppl.comparison.ladder import OddsRatios, assumptions_in_force
 from gmle_ppl.comparison.reported import ReportedFit
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.result import COLUMNS, BaseResult
 from gmle_ppl.fit import Fit, Summary
 from gmle_ppl.gmle.intervals import NoMixtureFitsError
 from gmle_ppl.interval import Estimate
@@ -55,6 +55,11 @@ class BaseComparison(BaseResult):
                 if part is not None
             }
             object.__setattr__(self, "domain_rows", pd.concat(tables, names=["domain"]))
+        elif self.domain_rows is not None and self.sample.spec.by:
+            for row, fit in self.fits.items():
+                if isinstance(fit, ReportedFit) and self._domain_target.domains is not None:
+                    answers = self.domain_rows.xs(row, level="estimator")[COLUMNS[:3]]
+                    fit.keep_domains(self._domain_target.domains, answers.to_numpy(float).T)
 
     def row_of(self, method: str) -> str | None:
         """Return the first row made by the estimator of this name, whatever its label."""
@@ -138,7 +143,8 @@ class BaseComparison(BaseResult):
             *specification_lines(facts),
         ]
         if facts["design_effect"] is not None:
-            lines.append(f"Survey design effect: {facts['design_effect']:.2f}")
+            scope = "" if self.whole is None else ", over all domains"
+            lines.append(f"Survey design effect{scope}: {facts['design_effect']:.2f}")
         return [line for line in lines if line]
 
     @property
@@ -200,6 +206,9 @@ class BaseComparison(BaseResult):
             "observations": observations,
             "raw_proportion": int(self.sample.successes.sum()) / (observations or np.nan),
         }
+
+    def _is_bare(self, row: str) -> bool:
+        return isinstance(self.fits[row], ReportedFit)
 
     def _target(self, by_domain: bool) -> Target:
         return self._domain_target if by_domain else self.sample.aim

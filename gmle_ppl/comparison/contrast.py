@@ -220,7 +220,8 @@ class BaseContrast(BaseResult):
 
     def tipping_map(self, estimator: str | None = None) -> pd.DataFrame:
         """Return the "estimate", "low" and "high" at each pair of the arms' odds ratios."""
-        row, ratios, measure = self._row(estimator), MAP_RATIOS.tolist(), MEASURES[self.measure]
+        row = self._fitted_row(estimator)
+        ratios, measure = MAP_RATIOS.tolist(), MEASURES[self.measure]
         evidence = [
             [Evidence(arm.fits[row], arm.sample.aim, r, self.confidence_level) for r in ratios]
             for arm in self.arms.values()
@@ -246,6 +247,9 @@ class BaseContrast(BaseResult):
             f"{name}_observations": int(arm.sample.trials.sum()) for name, arm in self.arms.items()
         }
         return {"strata": len(self.treated.sample), **seen}
+
+    def _is_bare(self, row: str) -> bool:
+        return any(arm._is_bare(row) for arm in self.arms.values())
 
     def _combined(
         self,

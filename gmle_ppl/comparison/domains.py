@@ -170,6 +170,13 @@ class DomainFit(Fit):
         draws = self.whole.target_draws(self._lifted(target), odds_ratio)
         return None if draws is None else draws[..., self._own]
 
+    @property
+    def draws(self) -> FloatArray | None:
+        """The domain's own mean p, chains by draws, or None if the fit has no draws."""
+        aim = self.sample.aim
+        draws = self.target_draws(aim, aim.central_odds_ratio)
+        return None if draws is None else draws[..., 0]
+
     def confidence_interval(
         self, confidence_level: float = 0.95, *, eta: Eta | None = None
     ) -> Estimate:

@@ -44,6 +44,8 @@ class RakingFit(DirectFit):
         self._person_weights = np.zeros(len(sample))
         self._person_weights[self._seen] = weights / trials[self._seen]
         self.remark = f"to {len(terms)} margin{'s' * (len(terms) != 1)}"
+        if not terms:
+            self.remark = "no categorical term to rake to, so all observations are pooled"
         if unmatched := sum(np.count_nonzero(~seen) for seen in answered):
             self.remark += f"; ignores the empty levels ({unmatched:,})"
         if gap > _MISS_WORTH_A_REMARK:

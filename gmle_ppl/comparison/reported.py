@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmle_ppl._types import FloatArray
+from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.comparison.direct import normal_deviate
 from gmle_ppl.fit import Fit
 from gmle_ppl.interval import Estimate
@@ -71,14 +71,18 @@ class ReportedFit(Fit):
             return unknown
         if domains is None:
             return np.array([[self.answer.estimate], [self.answer.low], [self.answer.high]])
-        if self._ask is None or not isinstance(self.sample, Strata):
-            return unknown
         if (key := domains.tobytes()) not in self._by_domain:
+            if self._ask is None or not isinstance(self.sample, Strata):
+                return unknown
             for code, rows in pd.Series(domains).groupby(domains).indices.items():
                 if self.sample.trials[rows].any():
                     unknown[:, code] = self._ask_about(self.sample.select(rows))
             self._by_domain[key] = unknown
         return self._by_domain[key]
+
+    def keep_domains(self, domains: IntArray, answers: FloatArray) -> None:
+        """Keep the domains' estimates, lows and highs, for when the function is gone."""
+        self._by_domain[domains.tobytes()] = answers
 
     def _ask_about(self, part: Strata) -> tuple[float, float, float]:
         assert self._ask is not None
@@ -99,13 +103,33 @@ class ReportedFit(Fit):
 def fit_of(ask: Callable[[Sample], Any], sample: Sample, confidence_level: float) -> Fit:
     """Call a user's function, and return its answer as a fit to `sample`."""
     outcome = ask(sample)
-    if isinstance(outcome, Fit) and len(outcome.sample) == len(sample):
+    if isinstance(outcome, Fit) and _asks_the_same(outcome.sample, sample):
         return outcome
     answer, remark = as_estimate(outcome, confidence_level), "as its function returned it"
+    if isinstance(outcome, Fit):
+        remark = "; ".join(filter(None, [outcome.remark, "for its own strata or target"]))
+        return ReportedFit(sample, answer, remark=remark, converged=outcome.finished, ask=ask)
     if answer.confidence_level != confidence_level:
         remark += f", a {100 * answer.confidence_level:g}% interval"
         answer = replace(answer, confidence_level=confidence_level)
     return ReportedFit(sample, answer, remark=remark, ask=ask)
+
+
+def _asks_the_same(own: Sample, sample: Sample) -> bool:
+    """Whether a fit to `own` may be given the target and the domains of `sample`."""
+    if len(own) != len(sample):
+        return False
+    first, second = own.aim, sample.aim
+    keys, wanted = (getattr(each, "keys", {}) for each in (own, sample))
+    return (
+        (first.at_hand, first.odds_ratio) == (second.at_hand, second.odds_ratio)
+        and np.allclose(first.shares, second.shares, rtol=1e-9, atol=0)
+        and all(
+            pd.Series(keys[name]).equals(pd.Series(wanted[name]))
+            for name in sample.spec.by
+            if name in keys
+        )
+    )
 
 
 def as_estimate(outcome: Any, confidence_level: float, *, interval: bool = True) -> Estimate:

@@ -133,6 +133,10 @@ class BaseResult(ABC):
         """The columns that `domain_table` has beyond `table`, for the whole data."""
 
     @abstractmethod
+    def _is_bare(self, row: str) -> bool:
+        """Whether a row is numbers alone, which hold only under the assumptions in force."""
+
+    @abstractmethod
     def _summary(
         self, row: str, by_domain: bool, odds_ratio: OddsRatios, floor: float
     ) -> Summary | None:
@@ -163,9 +167,15 @@ class BaseResult(ABC):
 
     @property
     def leading(self) -> str:
-        """The row to quote: the GMLE, or else the posterior or MRP, or else the first to answer."""
+        """The row to quote: the GMLE, the posterior or MRP, or else the first with a fit."""
         answered = [row for row in self.table.index if row not in self.failed] or self.table.index
-        return max(answered, key=lambda row: getattr(self._estimator(row), "precedence", 0))
+        return max(
+            answered,
+            key=lambda row: (
+                getattr(self._estimator(row), "precedence", 0),
+                not self._is_bare(row),
+            ),
+        )
 
     @property
     def domain_name(self) -> str:
@@ -223,7 +233,7 @@ class BaseResult(ABC):
         row = self._row(estimator)
         if floors and row in self.ladders:
             return self.ladders[row]
-        rungs = self._rungs(row, self.whole is not None, floors)
+        rungs = self._rungs(self._fitted_row(row), self.whole is not None, floors)
         table = self._own_table(list(rungs.values()), pd.Index(list(rungs), name="assumption"))
         if floors:
             self.ladders[row] = table
@@ -232,13 +242,15 @@ class BaseResult(ABC):
     @property
     def shown_ladder(self) -> pd.DataFrame | None:
         """The leading row's `ladder` as far as it needs no new fit, or None if it has none."""
+        if self._is_bare(self.leading):
+            return None
         table = self.ladder(floors=self.leading in self.ladders).dropna()
         return table if len(table) > 1 else None
 
     def domain_ladder(self, estimator: str | None = None) -> pd.DataFrame:
         """Return every domain's `ladder` in one table."""
         labels = self._domain_labels()
-        rungs = self._rungs(self._row(estimator), True, True)
+        rungs = self._rungs(self._fitted_row(estimator), True, True)
         return stacked(labels, {name: rung._asdict() for name, rung in rungs.items()}, "assumption")
 
     def interval(self, confidence_level: float = 0.95, estimator: str | None = None) -> Estimate:
@@ -256,7 +268,7 @@ class BaseResult(ABC):
         index = pd.Index(np.atleast_1d(np.asarray(ratios, dtype=float)), name="odds_ratio")
         if not np.all((index > 0) & (index < np.inf)):
             raise ValueError(f"ratios must be positive and finite; got {ratios!r}")
-        curve = self._curve(self._row(estimator), self.whole is not None, "both", index)
+        curve = self._curve(self._fitted_row(estimator), self.whole is not None, "both", index)
         return self._own_table(curve, index)
 
     def tipping_point(self, value: float, estimator: str | None = None) -> Estimate:
@@ -283,7 +295,7 @@ class BaseResult(ABC):
     def _tipping(self, value: float, estimator: str | None, by_domain: bool, arm: str) -> Summary:
         if not (isinstance(value, Real) and np.isfinite(value)):
             raise ValueError(f"a tipping point needs a finite number to reach; got {value!r}")
-        curve = np.array(self._curve(self._row(estimator), by_domain, arm, CURVE_RATIOS))
+        curve = np.array(self._curve(self._fitted_row(estimator), by_domain, arm, CURVE_RATIOS))
         # The high end is the first to rise to the value, and the low end the last.
         return Summary(*(crossings(curve[:, column], value) for column in (0, 2, 1)))
 
@@ -320,6 +332,14 @@ class BaseResult(ABC):
         if estimator is not None and estimator not in self.table.index:
             raise ValueError(f"estimator must be among {list(self.table.index)}; got {estimator!r}")
         return self.leading if estimator is None else estimator
+
+    def _fitted_row(self, estimator: str | None) -> str:
+        if self._is_bare(row := self._row(estimator)):
+            raise ValueError(
+                f"the row {row!r} has no fit to the sample, so its assumptions cannot be varied; "
+                "use a row such as 'gmle', or have its function return a fit"
+            )
+        return row
 
     @cached_property
     def _memory(self) -> dict[Hashable, Any]:

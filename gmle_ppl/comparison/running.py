@@ -68,7 +68,7 @@ def run_estimators[C: BaseComparison](
         fits={name: row.fit for name, row in rows.items()},
         methods={name: estimator.name for name, estimator in estimators.items()},
         table=estimates_table({n: (row.summaries[0], row.fit.remark) for n, row in rows.items()}),
-        misfits=tuple(dict.fromkeys(line for row in rows.values() for line in row.misfits)),
+        misfits=_misfits(rows, estimators),
         domain_rows=domain_rows,
         confidence_level=confidence_level,
         seed=seed,
@@ -100,6 +100,15 @@ def _run(
         if estimator.name:
             raise
         return row_of(ReportedFit.failure(sample, error))
+
+
+def _misfits(rows: Mapping[str, _Row], estimators: Mapping[str, Estimator]) -> tuple[str, ...]:
+    """Give each sentence once. A user's row has a model of its own, so its sentences name it."""
+    lines = {line: line for n, row in rows.items() if estimators[n].name for line in row.misfits}
+    for name, row in rows.items():
+        for line in row.misfits:
+            lines.setdefault(line, f"In the row {name}: {line}")
+    return tuple(lines.values())
 
 
 def _domain_remarks(row: _Row, observed: Any) -> Any:

@@ -60,11 +60,13 @@ def read_sides(
             implied = column.codes == np.bincount(column.codes[rest], minlength=1).argmax()
         one, zero = (one, implied & rest) if ones else (implied & rest, zero)
     kind, other = ("outcome", "missing=") if first == "success" else ("treatment", "where=")
+    advice = f"say what counts with {first}= and {second}="
+    if ones and zeros:
+        advice = f"add it to {first}= or {second}="
     table.refuse(
         answered & ~one & ~zero,
         name,
-        f"is a third {kind} value. Correct it, set it aside with {other}, or say what counts "
-        f"with {first}= and {second}=; {holds}.",
+        f"is a third {kind} value. Correct it, set it aside with {other}, or {advice}; {holds}.",
     )
     return one & answered, known
 

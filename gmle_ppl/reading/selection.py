@@ -48,7 +48,7 @@ def select(table: Table, frames: Sequence[Table], request: Request) -> tuple[Mas
     for each, rows in zip(tables, kept, strict=True):
         if not rows.any():
             raise each.error(f"no row has {conditions}")
-        if request.where and (each is table or not rows.all()):
+        if not rows.all() or (each is table and any(map(table.candidates, request.where))):
             each.note(
                 f"Kept {rows.sum():,} of {rows.size:,} rows of {each.name}, where {conditions}."
             )

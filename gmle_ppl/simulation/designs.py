@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.baselines import naive
-from gmle_ppl.samples.strata import Strata, check_thinning_rate
+from gmle_ppl.samples.strata import Strata
 
 type Parameters = Callable[[Generator, int], tuple[FloatArray, FloatArray]]
 
@@ -54,7 +54,7 @@ class Design:
     @classmethod
     def thinned(cls, name: str, population: Strata, rate: float) -> "Design":
         """Thin real strata, as in the paper's section 6. The truth is their naive estimate."""
-        check_thinning_rate(rate)
+        population.thin(rate, rng=0)  # Refuse now what would otherwise fail in every run.
         return cls(name, partial(_thin, population, rate), naive(population).estimate)
 
 

@@ -126,3 +126,81 @@ def test_a_registered_estimator_serves_compare_contrast_and_studies(monkeypatch)
 def test_bad_choices_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         gp.compare(STRATA, **options)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda sample: sample.specify(target="strata"),
+        lambda sample: sample.specify(odds_ratio=3),
+        lambda sample: sample.select(np.arange(len(sample))[::-1]),
+    ],
+)
+def test_a_fit_to_another_question_keeps_its_own_answer(poll, changed):
+    def mine(sample, rng):
+        return gp.fit_gmle(changed(sample), covariates=[])
+
+    result = gp.compare(poll[0], estimators={"mine": mine})
+    assert result.table.loc["mine", "estimate"] == pytest.approx(mine(poll[0], None).estimate)
+    assert "for its own strata or target" in result.table.loc["mine", "remark"]
+
+
+def test_a_fit_to_reordered_strata_does_not_scramble_the_domains():
+    strata = gp.Strata([90, 80, 10, 20], [100] * 4, keys={"g": ["a", "a", "b", "b"]})
+
+    def backwards(sample, rng):
+        return gp.fit_gmle(sample.select(np.arange(len(sample))[::-1]))
+
+    result = gp.compare(strata, by="g", estimators={"mine": backwards})
+    np.testing.assert_allclose(result.domain_table["estimate"], [0.85, 0.15], atol=0.02)
+
+
+def test_bare_numbers_have_no_ladder_or_tipping_point():
+    rows = {"mine": lambda sample, rng: (0.5, 0.4, 0.6)}
+    result = gp.compare(STRATA, estimators=rows, odds_ratio=(0.5, 2))
+    contrast = gp.contrast(STRATA, STRATA, estimators=rows)
+    for ask in (result.ladder, lambda: result.tipping_point(0.3), contrast.tipping_map):
+        with pytest.raises(ValueError, match="'mine' has no fit"):
+            ask()
+    assert result.shown_ladder is None
+    assert contrast.shown_ladder is None
+    assert gp.compare(STRATA, estimators=rows | {"naive": "naive"}).leading == "naive"
+
+
+def test_a_loaded_function_still_answers_for_its_domains(tmp_path):
+    def mine(sample, rng):
+        return laplace(sample, rng) + np.array([0, -0.1, 0.1])
+
+    result = gp.compare(STRATA, by="g", estimators={"mine": mine})
+    result.save(tmp_path / "result.nc")
+    loaded = gp.load(tmp_path / "result.nc").domains["b"].interval(0.9)
+    assert loaded == result.domains["b"].interval(0.9)
+    assert loaded.estimate == pytest.approx(4 / 6)
+
+
+def test_a_misfit_of_a_users_row_names_it():
+    quota = gp.Strata([1] * 300 + [0] * 300, [2] * 300 + [0] * 300)
+    own = gp.compare(quota, estimators={"mine": lambda sample, rng: gp.fit_gmle(sample)})
+    built_in = gp.compare(quota, estimators=["gmle"]).misfits
+    assert built_in
+    assert own.misfits == tuple(f"In the row mine: {line}" for line in built_in)
+
+
+def test_a_domain_of_a_sampled_fit_has_its_own_draws():
+    class Drawn(gp.Fit):
+        def __init__(self, sample):
+            self.sample, self.p = sample, np.random.default_rng(0).random((2, 50, len(sample)))
+
+        def target_draws(self, target, odds_ratio):
+            return np.apply_along_axis(target.average, -1, self.p)
+
+        def estimates(self, target, odds_ratio):
+            return self.target_draws(target, odds_ratio).mean(axis=(0, 1))
+
+        def ends(self, target, odds_ratio, confidence_level):
+            draws = self.target_draws(target, odds_ratio)
+            return draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+
+    result = gp.compare(STRATA, by="g", estimators={"mine": lambda sample, rng: Drawn(sample)})
+    expected = result.fits["mine"].p[..., :3].mean(axis=-1)
+    np.testing.assert_allclose(result.domains["a"].fits["mine"].draws, expected)

@@ -97,6 +97,7 @@ def test_a_count_column_weights_people(saved):
         ("town,y\na,1\na,2\na,2\n", {}, "row 3: y '2' is a third outcome value"),
         ("town,y\na,1\na,9\na,9\na,0\n", {"success": 1}, "row 3: y '9' is a third"),
         ("town,y\na,A\na,C\na,B\na,B\n", {"success": "A"}, "row 3: y 'C' is a third"),
+        ("town,y\na,A\na,B\na,C\n", {"success": "A", "failure": "B"}, "or add it to success="),
         ("town,y\na,A\na,B\n", {}, "success=; the column holds 'A', 'B'"),
         ("town,y\na,A\na,B\n", {"success": "Z"}, "y is never 'Z'"),
         ("town,y\na,1\n", {"success": 1, "missing": 1}, "in two of"),

@@ -252,3 +252,10 @@ def test_a_plot_says_what_its_result_lacks(example_one, difference):
         plots.shrinkage(difference)
     with pytest.raises(ValueError, match="one matplotlib Axes"):
         plots.estimates(example_one, ax=Figure())
+
+
+def test_uncertainty_draws_a_domains_own_profile(ax):
+    strata = gp.Strata([90, 80, 10, 20], [100] * 4, keys={"g": ["a", "a", "b", "b"]})
+    plots.uncertainty(gp.compare(strata, by="g", posterior=False).domains["b"], ax=ax)
+    values, height = labelled(ax, "profile likelihood").get_data()
+    assert values[np.argmax(height)] == pytest.approx(0.15, abs=0.02)

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from joblib import parallel_config
@@ -103,3 +104,9 @@ def test_thinning_check_shows_the_bias_of_collapsing():
     assert table["benchmark"].round(3).eq(0.434).all()
     collapse = table.loc["collapse"]
     assert collapse["bias"] == pytest.approx(0.488 - 0.434, abs=4 * collapse["bias_mcse"])
+
+
+def test_thinning_check_refuses_a_survey_at_once():
+    rows = pd.DataFrame({"g": list("aabb"), "y": [1, 0, 1, 1], "w": [1, 2, 3, 4]})
+    with pytest.raises(ValueError, match="without survey weights"):
+        gp.thinning_check(gp.read_strata(rows, outcome="y", strata="g", weight="w"))

@@ -29,9 +29,8 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
         Where to draw.
     """
     arms = list(getattr(source, "arms", {"": source}).values())
-    profiled, sampled = (
-        fits_of(arms[0], member, whole=False)[:1] for member in ("identified_range", "trace")
-    )
+    profiled = fits_of(arms[0], "identified_range")[:1]
+    sampled = fits_of(arms[0], "trace", whole=False)[:1]
     if not profiled and not sampled:
         raise ValueError("this plot needs a GMLE or a posterior, and the result has neither")
     ax, reach = style.prepared(ax), []
