@@ -1,6 +1,7 @@
 """Write docs/api.md from the docstrings: ``python docs/make_api.py``."""
 
 import inspect
+import re
 import textwrap
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +37,8 @@ def call_form(name, function):
         for parameter in signature.parameters.values()
         if parameter.name != "self"
     ]
-    return f"{name}{inspect.Signature(bare)}"
+    # A function's own text has its address, which changes from run to run.
+    return re.sub(r"<function (\w+) at \w+>", r"\1", f"{name}{inspect.Signature(bare)}")
 
 
 def members(cls):
