@@ -22,8 +22,10 @@ from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.grid import Grid
 
 PAPER_STEPS = 1000
+# The reference may cost this much log-likelihood, and at first more, which halves by 2,000 units.
+_LEAST_SHORTFALL, _EARLY_SHORTFALL, _EARLY_UNITS = 0.7, 3.0, 2000
 # What is left after fitted covariates is less like draws from one G, so the maximum gains more.
-_LEAST_SHORTFALL = 2.0, 5.0
+_COVARIATE_SHORTFALL = 3.0
 _SHORTFALL_ACCURACY = 0.02
 _MAX_PENALTIES = 25
 _REFINEMENTS = 6
@@ -123,7 +125,9 @@ def allowed_shortfall(layout: Layout, reference: FloatArray) -> float:
     likelihood, counts = layout.likelihood, layout.cells.counts
     ratios = likelihood.mix_squares(reference) / likelihood.mix(reference) ** 2
     kinds = counts @ (ratios / (ratios + counts.sum()))
-    return _LEAST_SHORTFALL[bool(layout.sample.design.covariates)] + float(kinds)
+    early = _EARLY_SHORTFALL / (1 + counts.sum() / _EARLY_UNITS)
+    covariates = _COVARIATE_SHORTFALL * bool(layout.sample.design.covariates)
+    return float(_LEAST_SHORTFALL + early + covariates + kinds)
 
 
 def _by_anchoring(layout: Layout, penalty: float | None) -> tuple[FloatArray, float]:

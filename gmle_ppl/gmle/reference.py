@@ -27,7 +27,7 @@ _CURVE_REACH = 2.5
 # Real data fit neither shape, and then the better of the two can still extrapolate worse.
 _LEAST_VOTE = 0.2
 # The prior log odds of independence: without covariates, and for what covariates leave over.
-_INDEPENDENCE = -2.1, 2.5
+_INDEPENDENCE = -2.3, 2.5
 # Weighing the evidence twice moves both kinds of data, related and not, toward their own shape.
 _EMPHASIS = 2
 _MAX_STEPS = 30
