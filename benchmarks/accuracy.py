@@ -1,4 +1,4 @@
-"""RMSE of the default GMLE and the posterior against the paper's recipe and the naive estimate."""
+"""RMSE of the default GMLE against the paper's recipe and the naive estimate."""
 
 import numpy as np
 import xarray as xr
@@ -20,36 +20,24 @@ def geometric_rmse(study: xr.Dataset) -> dict[str, float]:
 
 
 def point_rows(groups, seed):
-    for name, (designs, runs, _) in groups.items():
+    for name, (designs, runs) in groups.items():
         study = run_study(designs, POINTS, repetitions=runs, intervals=False, rng=seed, n_jobs=-1)
         naive, recipe, gmle = geometric_rmse(study).values()
         failures = int(study["failures"].sum())
         yield name, len(designs), runs, naive, recipe, gmle, gmle / recipe, gmle / naive, failures
 
 
-def posterior_rows(groups, seed):
-    for name, (designs, _, runs) in groups.items():
-        if runs:
-            estimators = ["gmle_point", "posterior"]
-            study = run_study(designs, estimators, repetitions=runs, rng=seed, n_jobs=-1)
-            gmle, posterior = geometric_rmse(study).values()
-            coverage = study["coverage"].sel(estimator="posterior").mean().item()
-            yield name, runs, posterior / gmle, coverage, int(study["failures"].sum())
-
-
 if __name__ == "__main__":
     seed, far = fresh_seed(), far_designs()
     rng = np.random.default_rng(seed)
     groups = {
-        "The paper's": (paper_designs(), 300, 10),
-        "Far from 0.5, normal": (far[:24], 60, 5),
-        "Far from 0.5, other shapes": (far[24:], 60, 5),
-        "p unrelated to response": (unrelated_designs(), 150, 0),
-        "Real populations, thinned": (real_designs(), 50, 12),
-        "3 to 5 classes, 10,000 strata": (random_classes(60, 10_000, rng), 12, 0),
-        "3 to 5 classes, 300,000 strata": (random_classes(40, 300_000, rng), 6, 0),
+        "The paper's": (paper_designs(), 300),
+        "Far from 0.5, normal": (far[:24], 60),
+        "Far from 0.5, other shapes": (far[24:], 60),
+        "p unrelated to response": (unrelated_designs(), 150),
+        "Real populations, thinned": (real_designs(), 50),
+        "3 to 5 classes, 10,000 strata": (random_classes(60, 10_000, rng), 12),
+        "3 to 5 classes, 300,000 strata": (random_classes(40, 300_000, rng), 6),
     }
     header = ["designs", "count", "runs", "naive", "recipe", "default", "÷ recipe", "÷ naive"]
     print_table([*header, "failures"], point_rows(groups, seed))
-    header = ["designs", "runs", "posterior RMSE ÷ default's", "coverage", "failures"]
-    print_table(header, posterior_rows(groups, seed))

@@ -1,4 +1,4 @@
-"""The posterior's calibration, its agreement with NUTS, its width, and its error on real data.
+"""The posterior's calibration, its agreement with NUTS, and its error on real data.
 
 ``python -m benchmarks.posterior_calibration [seed]``. Real data need GMLE_PPL_REFERENCE_DATA.
 """
@@ -7,7 +7,6 @@ import os
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit
 
 import gmle_ppl as gp
 from benchmarks.designs import real_designs
@@ -51,21 +50,6 @@ def _apart(first, second):
     return abs(first.mean() - second.mean()) / error
 
 
-def widths(runs, rng):
-    """The interval's width over the textbook's, where no stratum has under 30 observations."""
-    for strata, mean_trials in ((2, 1000), (2, 50), (5, 100), (50, 60), (300, 60)):
-        ratios = []
-        for _ in range(runs):
-            size = rng.uniform(1, 2, strata)
-            trials = rng.poisson(mean_trials * size / size.mean()).clip(30)
-            successes = rng.binomial(trials, expit(rng.normal(-0.3, 0.6, strata)))
-            seen, share = successes / trials, size / size.sum()
-            textbook = 3.92 * np.sqrt(share**2 @ (seen * (1 - seen) / trials))
-            fit = gp.fit_dp(gp.Strata(successes, trials, size=size), rng=rng)
-            ratios.append(fit.interval().width / textbook)
-        yield f"{strata}", f"{mean_trials:,}", np.mean(ratios), min(ratios), max(ratios)
-
-
 def accuracy(families, runs, rng):
     """The posterior mean's RMSE over the default GMLE's, as a geometric mean over designs."""
     for name, designs in families.items():
@@ -86,7 +70,6 @@ def main(runs=250):
     print_table(["model", *QUANTITIES, "ranks of mean_p, by tenth"], calibration(runs, rng))
     header = ["against NUTS", "mean p, errors apart", "ratio of sd", "worst of 15 areas"]
     print_table(header, against_nuts(rng))
-    print_table(["strata", "mean K", "width / textbook", "least", "most"], widths(runs // 50, rng))
     families = {"the paper's": paper_designs()}
     if "GMLE_PPL_REFERENCE_DATA" in os.environ:
         families["real populations"] = real_designs()

@@ -149,7 +149,7 @@ def test_each_stratum_gets_an_interval_that_covers():
 
 
 def test_large_strata_do_not_vouch_for_small_ones():
-    # A third of the small strata never respond, and their p is high. Large strata have no such kind.
+    # A third of the small strata never respond, and their p is high. No large one is so.
     rng, size = np.random.default_rng(6), np.repeat([1.0, 30.0], [3000, 300])
     hidden = (size == 1) & (np.arange(3300) % 3 == 0)
     p, trials = np.where(hidden, 0.9, 0.2), rng.poisson(0.3 * size * ~hidden)
