@@ -41,7 +41,9 @@ def spread_over_margins(tally: Tally, margins: Sequence[Table], request: Request
             levels[key] = match_levels(columns.setdefault(key, margin[name]), margin[name])
             levels[key] = levels[key][margin[name].codes]
             margin.refuse(levels[key] < 0, name, "is in no earlier margin that has this key.")
-        cells = _crossed(cells, pd.DataFrame({**levels, number: range(len(margin))}))
+        listed = pd.DataFrame(levels)
+        listed[number] = range(len(margin))
+        cells = _crossed(cells, listed)
         tables.append(margin)
         totals.append(amounts["size"])
     unknown = [key for key in tally.strata if key not in columns]

@@ -140,7 +140,8 @@ class _Search:
             return None  # A total has a label of its own.
         for role, values in (_counts(amounts) if named else amounts).items():
             # The total of a frequency table may or may not be weighted by its counts.
-            weights = [1, amounts["count"]] if "count" in amounts and role != "count" else [1]
+            weighted = "count" in amounts and role != "count"
+            weights: list[Any] = [1, amounts["count"]] if weighted else [1]
             sums = [np.nansum((values * weight)[~row]) for weight in weights]
             if not any(_agree(role, values, position, total, len(table)) for total in sums):
                 return None

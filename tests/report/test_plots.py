@@ -259,3 +259,10 @@ def test_uncertainty_draws_a_domains_own_profile(ax):
     plots.uncertainty(gp.compare(strata, by="g", posterior=False).domains["b"], ax=ax)
     values, height = labelled(ax, "profile likelihood").get_data()
     assert values[np.argmax(height)] == pytest.approx(0.15, abs=0.02)
+
+
+def test_mixings_share_their_scales_when_one_has_few_atoms():
+    strata = gp.datasets.tel_aviv_style().thin(0.2, rng=1)
+    result = gp.compare(strata, estimators=["gmle", "gmle_exact"])
+    first, second = plots.mixings(result, ax=Figure().subplots(1, 2))
+    assert (first.get_xlim(), first.get_ylim()) == (second.get_xlim(), second.get_ylim())

@@ -61,10 +61,16 @@ def mixings(result: Any, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
     if np.shape(pair) != (2,):  # type: ignore[arg-type]
         raise ValueError("ax must be a pair of matplotlib Axes")
     limits = _limits([row.fit.mixing for row in rows])
-    return [
+    drawn = [
         _draw(fit.mixing, name, look["color"], limits, _labels(fit), each)
         for (name, fit, look), each in zip(rows, pair, strict=True)
     ]
+    # Atoms get a margin, and may lie beyond the limits; shaded regions do neither.
+    ends = np.array([[each.get_xlim(), each.get_ylim()] for each in drawn])
+    xlim, ylim = zip(ends.min(axis=(0, 2)), ends.max(axis=(0, 2)), strict=True)
+    for each in drawn:
+        each.set(xlim=xlim, ylim=ylim)
+    return drawn
 
 
 def _labels(fit: Any) -> dict[str, str]:
