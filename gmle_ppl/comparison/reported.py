@@ -119,8 +119,10 @@ def _asks_the_same(own: Sample, sample: Sample) -> bool:
     """Whether a fit to `own` may be given the target and the domains of `sample`."""
     if len(own) != len(sample):
         return False
-    first, second = own.aim, sample.aim
-    keys, wanted = (getattr(each, "keys", {}) for each in (own, sample))
+    # Only strata have a target, and keys, that could contradict those of the comparison.
+    if not (isinstance(own, Strata) and isinstance(sample, Strata)):
+        return True
+    first, second, keys, wanted = own.aim, sample.aim, own.keys, sample.keys
     return (
         (first.at_hand, first.odds_ratio) == (second.at_hand, second.odds_ratio)
         and np.allclose(first.shares, second.shares, rtol=1e-9, atol=0)

@@ -167,15 +167,9 @@ class BaseResult(ABC):
 
     @property
     def leading(self) -> str:
-        """The row to quote: the GMLE, the posterior or MRP, or else the first with a fit."""
+        """The row to quote: the GMLE, or else the posterior or MRP, or else the first to answer."""
         answered = [row for row in self.table.index if row not in self.failed] or self.table.index
-        return max(
-            answered,
-            key=lambda row: (
-                getattr(self._estimator(row), "precedence", 0),
-                not self._is_bare(row),
-            ),
-        )
+        return max(answered, key=lambda row: getattr(self._estimator(row), "precedence", 0))
 
     @property
     def domain_name(self) -> str:

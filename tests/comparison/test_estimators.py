@@ -164,7 +164,6 @@ def test_bare_numbers_have_no_ladder_or_tipping_point():
             ask()
     assert result.shown_ladder is None
     assert contrast.shown_ladder is None
-    assert gp.compare(STRATA, estimators=rows | {"naive": "naive"}).leading == "naive"
 
 
 def test_a_loaded_function_still_answers_for_its_domains(tmp_path):
