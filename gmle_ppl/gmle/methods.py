@@ -56,10 +56,10 @@ class Solved:
 
 def usual_space(sample: Sample, points: int) -> ParameterSpace:
     """The sample's whole model, made once for each resolution."""
-    if (key := f"space {points}") not in sample.memo:
+    if (space := sample.memo.get(key := f"space {points}")) is None:
         with one_blas_thread():
-            sample.memo[key] = ParameterSpace(sample, fit_regression(sample), points)
-    return sample.memo[key]
+            space = sample.memo[key] = ParameterSpace(sample, fit_regression(sample), points)
+    return space
 
 
 def default_inference(sample: Sample, solved: Solved) -> Inference:
@@ -67,9 +67,8 @@ def default_inference(sample: Sample, solved: Solved) -> Inference:
     if solved.usual:
         return solved.inference
     points = max(solved.space.points, sample.default_points)
-    if (key := f"default {points}") not in sample.memo:
-        solve(usual_space(sample, points), "anchored")
-    return sample.memo[key].inference
+    known = sample.memo.get(f"default {points}")
+    return (known or solve(usual_space(sample, points), "anchored")).inference
 
 
 def solve(

@@ -107,23 +107,24 @@ class _Response:
 
 
 def fit_regression(sample: Sample) -> Regression | None:
-    """Return the sample's regression, which is fitted once, or None if its design has no terms."""
+    """Return the sample's regression, or None if its design has no terms."""
     if not sample.design.outcome:
         return None
-    if "regression" not in sample.memo:
-        cells, terms, response = sample.cells, sample.design.outcome, _fitted_response(sample)
-        seen = cells["trials"] > 0
-        # Those seen in a sparse stratum are its readier responders. Without their own effect as a
-        # predictor, that selection would pass for an effect of size.
-        matrix = ModelMatrix(
-            terms, cells.first[seen], [response.shift[seen], response.own_effect[seen]]
-        )
-        counts = Counts(cells["successes"][seen], cells["trials"][seen], cells.counts[seen])
-        fit = fit_link(matrix, terms, counts, [_coupling(sample), _SELECTION])
-        # G takes over the selection.
-        outcome = replace(fit, coefficients=np.delete(fit.coefficients, -2))
-        sample.memo["regression"] = Regression(sample, response.fit, outcome)
-    return sample.memo["regression"]
+    if (known := sample.memo.get("regression")) is not None:
+        return known
+    cells, terms, response = sample.cells, sample.design.outcome, _Response(sample)
+    seen = cells["trials"] > 0
+    # Those seen in a sparse stratum are its readier responders. Without their own effect as a
+    # predictor, that selection would pass for an effect of size.
+    matrix = ModelMatrix(
+        terms, cells.first[seen], [response.shift[seen], response.own_effect[seen]]
+    )
+    counts = Counts(cells["successes"][seen], cells["trials"][seen], cells.counts[seen])
+    fit = fit_link(matrix, terms, counts, [_coupling(sample), _SELECTION])
+    # G takes over the selection.
+    outcome = replace(fit, coefficients=np.delete(fit.coefficients, -2))
+    regression = sample.memo["regression"] = Regression(sample, response.fit, outcome)
+    return regression
 
 
 def rate_floors(sample: Sample) -> FloatArray | None:
@@ -131,14 +132,8 @@ def rate_floors(sample: Sample) -> FloatArray | None:
     spec = sample.spec
     if not spec.min_relative_rate:
         return np.full(len(sample), float(spec.min_rate)) if spec.min_rate else None
-    floors = np.maximum(spec.min_relative_rate * _fitted_response(sample).rate, spec.min_rate)
+    floors = np.maximum(spec.min_relative_rate * _Response(sample).rate, spec.min_rate)
     return floors[sample.cell_index]
-
-
-def _fitted_response(sample: Sample) -> _Response:
-    if "response" not in sample.memo:
-        sample.memo["response"] = _Response(sample)
-    return sample.memo["response"]
 
 
 def _coupling(sample: Sample) -> float:

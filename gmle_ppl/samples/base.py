@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from inspect import Signature, signature
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -105,9 +106,10 @@ class Sample(metaclass=_FrozenOnceMade):
                 raise ValueError(f"min_rate must be from 0 to {highest}; got {spec.min_rate!r}")
 
     @cached_property
-    def memo(self) -> dict[str, Any]:
-        """Work that several estimators share, which depends only on this sample."""
-        return {}
+    def memo(self) -> WeakValueDictionary[str, Any]:
+        """Work that several estimators share, for as long as one of their fits holds it."""
+        # The work refers to this sample, so a strong hold would leave its arrays to the collector.
+        return WeakValueDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "memo"}

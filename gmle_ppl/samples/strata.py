@@ -82,16 +82,14 @@ class Strata(StrataModel):
         notes: Sequence[str] = (),
     ) -> None:
         length = as_column(successes, "successes").size
-        columns = {} if keys is None else dict(keys.items())
-        check_same_order(
-            successes=successes, trials=trials, invited=invited, size=size, labels=labels,
-            **{f"keys[{key!r}]": values for key, values in columns.items()},
-        )  # fmt: skip
+        counts = {"successes": successes, "trials": trials, "invited": invited, "size": size}
+        shared = check_same_order(**counts, labels=labels)
+        columns = {} if keys is None else {key: _in_order(v, shared) for key, v in keys.items()}
+        named = {f"keys[{key!r}]": values for key, values in columns.items()}
+        shared = check_same_order(**counts, labels=labels, **named)
         self.labels = None if labels is None else _names(labels, "labels", length)
         self.keys = {key: _names(values, key, length) for key, values in columns.items()}
-        given: Any = (successes, trials, invited, size, labels, *columns.values())
-        indexes = (column.index for column in given if hasattr(column, "iloc"))
-        index = next(indexes, None) if index is None else index
+        index = shared if index is None else index
         self.index = None if index is None else _names(index, "index", length)
         usual = self.keys if covariates is None else covariates
         self.covariates = tuple(find_key(self.keys, key, "covariates") for key in usual)
@@ -282,6 +280,14 @@ def check_thinning_rate(rate: float) -> None:
     """Raise ``ValueError`` unless `rate` is a chance of keeping an observation."""
     if not 0 < rate <= 1:
         raise ValueError(f"the thinning rate must be above 0 and at most 1; got {rate!r}")
+
+
+def _in_order(values: Any, index: NDArray[Any] | None) -> Any:
+    """Put a Series in the order of the counts' index, if it has the same labels once each."""
+    if index is None or not hasattr(values, "iloc") or not values.index.is_unique:
+        return values
+    order = values.index.get_indexer(index)
+    return values.iloc[order] if np.array_equal(np.sort(order), np.arange(len(values))) else values
 
 
 def _names(values: Any, name: str, length: int) -> NDArray[Any]:

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -119,3 +122,16 @@ def test_em_leaves_a_start_with_zero_weights(binomial_strata):
 def test_bad_options_are_named(poisson_strata, options, message):
     with pytest.raises(ValueError, match=message):
         gp.fit_gmle(poisson_strata, **options)
+
+
+def test_a_fit_is_freed_without_the_garbage_collector():
+    strata = gp.Strata([1, 0, 2, 3], [2, 0, 5, 4], size=[3, 4, 9, 20])
+    gc.disable()
+    try:
+        fit = gp.fit_gmle(strata)
+        fit.confidence_interval()
+        space = weakref.ref(fit.space)
+        del fit
+        assert space() is None
+    finally:
+        gc.enable()

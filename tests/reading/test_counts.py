@@ -151,7 +151,7 @@ def test_pandas_columns_are_never_paired_against_their_indexes():
     table = pd.DataFrame({"x": [1, 0, 2], "k": [2, 1, 4], "N": [9, 0, 5]}, index=list("abc"))
     for other in (table.N.sort_values(), table.N.reset_index(drop=True)):
         with pytest.raises(ValueError, match="align them"):
-            Strata(table.x, table.k, keys={"n": other})
+            Strata(table.x, table.k, size=other)
     with pytest.raises(ValueError, match="different orders"):
         Strata([1, 0, 2], [2, 1, 4], labels=list("cab"), size=table.N)
     assert read_strata(table.sort_values("N"), size="N").index.tolist() == ["c", "a"]

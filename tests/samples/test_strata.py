@@ -117,3 +117,11 @@ def test_a_sample_is_frozen_and_its_subsets_inherit_its_model():
     with pytest.raises(AttributeError, match="frozen"):
         strata.size = None
     assert strata.select(slice(2)).target_name == strata.thin(0.9, rng=1).target_name == "strata"
+
+
+def test_a_reordered_key_is_aligned_by_its_index_and_a_foreign_one_refused():
+    table = pd.DataFrame({"x": [1, 0, 2], "k": [2, 0, 5], "region": list("nse")})
+    strata = gp.Strata(table["x"], table["k"], keys={"region": table["region"].sort_values()})
+    assert strata.keys["region"].tolist() == list("nse")
+    with pytest.raises(ValueError, match="different indexes"):
+        gp.Strata(table["x"], table["k"], keys={"region": table["region"].set_axis([1, 2, 3])})
