@@ -17,7 +17,7 @@ from gmle_ppl.bayes.variables import (
     split_variables,
     spreads,
 )
-from gmle_ppl.regression.shifts import fit_regression
+from gmle_ppl.regression.matrix import column_blocks
 
 _NODES = 160
 _MOST_WHITENED, _MOST_LOADINGS = 400, 5_000_000
@@ -165,7 +165,7 @@ def _start_effects(problem: Problem, position: FloatArray, rows: np.ndarray) -> 
 
     Started at 0, effects that large counts pin down would be taken up by G's atoms for good.
     """
-    layout, regression = problem.layout, fit_regression(problem.sample)
+    layout, regression = problem.layout, problem.regression
     if not layout.terms or regression is None:
         return np.zeros((2, rows.size))
     design = problem.sample.design
@@ -174,9 +174,10 @@ def _start_effects(problem: Problem, position: FloatArray, rows: np.ndarray) -> 
         (RATE, design.response, regression.response),
         (P, design.outcome, regression.outcome),
     ):
-        parts = np.split(fit.coefficients, np.cumsum([term.width for term in terms]))
+        blocks = column_blocks(terms)
+        parts = [fit.coefficients[blocks[term]] for term in terms]
         fitted |= {
-            (link, t.label): pair for t, *pair in zip(terms, parts, fit.spreads, strict=False)
+            (link, t.label): pair for t, *pair in zip(terms, parts, fit.spreads, strict=True)
         }
     effects, modes = zip(*(fitted[link, term.label] for link, term in layout.terms), strict=True)
     variables, (mean, sd) = split_variables(problem, position), problem.priors.normal

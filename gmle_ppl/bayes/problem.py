@@ -11,7 +11,7 @@ from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Terms
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.terms import TermLayout
-from gmle_ppl.regression import rate_floors
+from gmle_ppl.regression.shifts import Regression, fit_regression, rate_floors
 from gmle_ppl.samples.attempts import Attempts
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.proportions import exposure, responses
@@ -69,6 +69,11 @@ class Problem:
             truncated=self.truncated,
             negligible=float(np.log(0.03 / len(sample))),
         )
+
+    @cached_property
+    def regression(self) -> Regression | None:
+        """The modes of the effects, from which every chain starts."""
+        return fit_regression(self.sample)
 
     @property
     def truncated(self) -> bool:

@@ -13,26 +13,30 @@ from gmle_ppl.samples.design import Term
 INTERCEPT_SPREAD = 10.0
 
 
+def column_blocks(terms: Sequence[Term]) -> dict[Term, slice]:
+    """Each term's columns, from the left. Pooled terms come first, the widest at the front."""
+    order = sorted(terms, key=lambda term: (term.basis is not None, -term.width))
+    edges = np.cumsum([0, *(term.width for term in order)]).tolist()
+    return dict(zip(order, (slice(*ends) for ends in pairwise(edges)), strict=True))
+
+
 class ModelMatrix:
     """One row for each of some `units`. Columns are the terms', `extra` ones, and a constant.
 
-    Pooled terms come first, the widest at the front: its block of the precision is diagonal, so
-    thousands of areas cost no more than their rows. `blocks` gives each term's columns, in the
-    order of `terms`.
+    The widest pooled term is the lead. Its block of the precision is diagonal, so thousands of
+    areas cost no more than their rows. `blocks` gives each term's columns, in the order of `terms`.
     """
 
     def __init__(
         self, terms: Sequence[Term], units: IntArray, extra: Sequence[FloatArray] = ()
     ) -> None:
-        order = sorted(terms, key=lambda term: (term.basis is not None, -term.width))
-        edges = np.cumsum([0, *(term.width for term in order)]).tolist()
-        blocks = dict(zip(order, (slice(*ends) for ends in pairwise(edges)), strict=True))
+        blocks = column_blocks(terms)
         self.blocks = [blocks[term] for term in terms]
-        pooled = [term for term in order if term.basis is None]
+        pooled = [term for term in blocks if term.basis is None]
         self.lead = pooled[0].width if pooled else 0
-        self.split = edges[len(pooled)]
-        self.width = edges[-1] + len(extra) + 1
-        self.extra = slice(edges[-1], self.width - 1)
+        self.split = sum(term.width for term in pooled)
+        self.width = sum(term.width for term in terms) + len(extra) + 1
+        self.extra = slice(self.width - len(extra) - 1, self.width - 1)
         refuse_above(units.size * (self.width - self.split), MAX_MATRIX_ENTRIES, "predictor values")
         columns = np.array([blocks[t].start + t.codes[units] for t in pooled], dtype=np.int64)
         self.indicators = sparse.csr_array(
@@ -40,7 +44,7 @@ class ModelMatrix:
             shape=(units.size, self.split),
         )
         self._transposed = self.indicators.T.tocsr()
-        bases = [t.basis[t.codes[units]] for t in order if t.basis is not None]
+        bases = [t.basis[t.codes[units]] for t in blocks if t.basis is not None]
         self.dense = np.column_stack([*bases, *extra, np.ones(units.size)])
 
     def times(self, coefficients: FloatArray) -> FloatArray:
