@@ -95,7 +95,8 @@ def textbook_rows(seed):
                 gp.Strata(successes, trials, size=size), estimators=rows, rng=rng
             ).table
             ratios.append((table["high"] - table["low"]) / textbook)
-        yield strata, *(f"{each.min():.2f} to {each.max():.2f}" for each in np.transpose(ratios))
+        spans = ((each.mean(), each.min(), each.max()) for each in np.transpose(ratios))
+        yield strata, *("{:.2f} ({:.2f} to {:.2f})".format(*span) for span in spans)
 
 
 def width_rows(seed):
