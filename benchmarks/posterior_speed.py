@@ -87,7 +87,8 @@ def against_mrp(rng):
     strata = _cces(_KEYS)
     states = strata.aim.replace(domains=np.unique(strata.keys["state"], return_inverse=True)[1])
     apart = np.abs(fit_mrp(strata).estimates(states, 1) - draws.mean(axis=(0, 1))).max()
-    seconds, converged = _compare_seconds(partial(_cces, _KEYS), 3, rng, by="state")
+    # A run that restarts takes twice as long, so a few runs give no steady median.
+    seconds, converged = _compare_seconds(partial(_cces, _KEYS), 11, rng, by="state")
     yield slow, seconds, converged, slow / seconds, apart
 
 
