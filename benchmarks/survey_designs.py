@@ -4,14 +4,13 @@ The rules of gmle_ppl.samples.effective were chosen on acs_puma, cps_turnout_200
 bh_troops_oil. This script reports on other populations.
 """
 
-import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import gmle_ppl as gp
+from benchmarks.designs import reference_table
 from benchmarks.reporting import fresh_seed, print_table, seconds
 from tests.two_stage import Plan, Population
 
@@ -26,12 +25,8 @@ NHANES_DESIGN = {"weight": "finalwgt", "cluster": "psuid", "design_strata": "str
 SMALL_AREA = 50
 
 
-def real_table(name):
-    return pd.read_csv(Path(os.environ["GMLE_PPL_REFERENCE_DATA"]) / f"{name}.csv")
-
-
 def nhanes_rows(rng):
-    people = real_table("nhanes2")
+    people = reference_table("nhanes2")
     for outcome in ("highbp", "diabetes"):
         strata = gp.read_strata(people, outcome=outcome, strata=["region", "race"], **NHANES_DESIGN)
         table = gp.compare(strata, rng=rng, progress=False).table
@@ -43,7 +38,7 @@ def nhanes_rows(rng):
 
 def populations(rng):
     for name, outcome in POPULATIONS.items():
-        table = real_table(f"populations/{name}")
+        table = reference_table(f"populations/{name}")
         cells = table.loc[:, :"N"].assign(X=table[outcome]).query("N > 0").reset_index(drop=True)
         yield from (Population(cells, plan, rng) for plan in PLANS)
 
@@ -107,7 +102,7 @@ def study(worlds, runs, models, frame, rng, rivals=True):
 
 
 def cost_rows(population, rng):
-    rows, people = population.draw(rng), real_table("nhanes2")
+    rows, people = population.draw(rng), reference_table("nhanes2")
     nhanes = {"outcome": "highbp", "strata": ["region", "race"]}
     readers = {
         "NHANES II": [
