@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from numbers import Real
 
+from scipy.special import ndtri
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -24,6 +26,11 @@ def check_level(confidence_level: float) -> None:
         raise ValueError(
             f"confidence_level must lie between 0 and 1, such as 0.95; got {confidence_level!r}"
         )
+
+
+def normal_deviate(confidence_level: float) -> float:
+    """Return z, which is 1.96 for 0.95."""
+    return float(ndtri((1 + confidence_level) / 2))
 
 
 @dataclass(frozen=True)

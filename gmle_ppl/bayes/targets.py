@@ -17,7 +17,7 @@ from gmle_ppl.bayes.lots import Lots, Members
 from gmle_ppl.bayes.problem import Problem
 from gmle_ppl.bayes.variables import Mixtures
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.samples.cells import group_index
+from gmle_ppl.samples.cells import group_index, label_of_each
 from gmle_ppl.samples.terms import size_steps
 from gmle_ppl.target import Target, with_unobserved
 
@@ -45,8 +45,7 @@ class Plan:
     def __init__(self, problem: Problem, target: Target) -> None:
         self.problem, row = problem, problem.row_of_unit
         domains = np.zeros_like(row) if target.domains is None else target.domains
-        first = np.zeros(domains.max() + 1, np.int64)
-        first[domains[::-1]] = np.arange(row.size)[::-1]
+        first = label_of_each(domains[::-1], np.arange(row.size)[::-1])
         self.places = np.argsort(np.argsort(first))
         """The number here of each of the target's domains."""
         domains = self.places[domains]
@@ -57,8 +56,7 @@ class Plan:
             shifted_alike = group_index([problem.floors, *problem.layout.codes.astype(np.int64)])
             keys = [shifted_alike[row], domains]
         lot = group_index(keys)
-        unit = np.zeros(lot.max() + 1, np.int64)
-        unit[lot] = np.arange(row.size)
+        unit = label_of_each(lot, np.arange(row.size))
         self.lots = Lots(problem, row[unit], np.bincount(lot).astype(float), target.at_hand)
         self.domain, self.share = domains[unit], np.bincount(lot, target.shares)
         observed = np.bincount(lot, target.shares * observed_share(problem.sample))
@@ -188,8 +186,7 @@ class Targets:
         """Return each unit's mean, and its `quantiles` in rows, without holding all the draws."""
         observed, row = observed_share(self.problem.sample), self.problem.row_of_unit
         kind = row if odds_ratio == 1 else group_index([row, observed.round(3)])
-        unit = np.zeros(kind.max() + 1, np.int64)
-        unit[kind] = np.arange(row.size)
+        unit = label_of_each(kind, np.arange(row.size))
         summaries = []
         for some in np.array_split(unit, -(-unit.size * self._count * 4 // _MOST_CACHED)):
 

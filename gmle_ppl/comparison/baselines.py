@@ -7,11 +7,10 @@ from gmle_ppl.comparison.direct import (
     DirectFit,
     by_unit,
     eta_of_p,
-    normal_deviate,
     quotient,
     wilson,
 )
-from gmle_ppl.interval import Estimate
+from gmle_ppl.interval import Estimate, normal_deviate
 from gmle_ppl.samples.proportions import ProportionSample
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target, with_unobserved

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.fit import Fit, Groups
+from gmle_ppl.interval import normal_deviate
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.proportions import ProportionSample
 from gmle_ppl.samples.strata import Strata
@@ -102,11 +102,6 @@ def by_unit(target: Target, values: NDArray[Any]) -> NDArray[Any]:
 def quotient(top: NDArray[Any], bottom: NDArray[Any], otherwise: float) -> FloatArray:
     """Divide where `bottom` is positive."""
     return np.divide(top, bottom, out=np.full(np.shape(bottom), otherwise), where=bottom > 0)
-
-
-def normal_deviate(confidence_level: float) -> float:
-    """Return z, which is 1.96 for 0.95."""
-    return float(ndtri((1 + confidence_level) / 2))
 
 
 def wilson(

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.direct import normal_deviate
 from gmle_ppl.fit import Fit
+from gmle_ppl.interval import normal_deviate
 from gmle_ppl.target import Target
 
 # An arm's interval is found at these fractions of z, and interpolated between them.

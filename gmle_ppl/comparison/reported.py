@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.comparison.direct import normal_deviate
 from gmle_ppl.fit import Fit
-from gmle_ppl.interval import Estimate
+from gmle_ppl.interval import Estimate, normal_deviate
 from gmle_ppl.samples.base import Sample
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target

@@ -12,7 +12,7 @@ import numpy as np
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.regression.matrix import Covariance
 from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
-from gmle_ppl.samples.cells import group_index
+from gmle_ppl.samples.cells import group_index, label_of_each
 from gmle_ppl.target import Target
 
 
@@ -34,8 +34,7 @@ class Parts:
         """Merge the units of one domain that agree in every key."""
         domains = target.domains
         index = group_index(keys if domains is None else [domains, *keys])
-        first = np.empty(index.max() + 1, dtype=np.int64)
-        first[index] = np.arange(index.size)
+        first = label_of_each(index, np.arange(index.size))
         shares = np.bincount(index, target.shares)
         within = target.shares / shares.clip(1e-300)[index]
         weights = np.bincount(index, target.weights / (target.weights.max() or 1))

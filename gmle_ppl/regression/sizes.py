@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import wraps
 
 import numpy as np
-from scipy.special import ndtri
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.fit import Fit
-from gmle_ppl.samples.cells import group_index
+from gmle_ppl.interval import normal_deviate
+from gmle_ppl.samples.cells import group_index, label_of_each
 from gmle_ppl.samples.keys import number_levels
 from gmle_ppl.samples.strata import Strata
-from gmle_ppl.samples.survey import Survey, label_of_each
+from gmle_ppl.samples.survey import Survey
 from gmle_ppl.target import Target
 
 type Ends[F] = Callable[[F, Target, float, float], tuple[FloatArray, FloatArray]]
@@ -41,7 +41,7 @@ def allowing_for_sizes[F: Fit](ends: Ends[F]) -> Ends[F]:
         departures = values - target.replace(domains=finest).average(values)[finest]
         make_up = _make_up_variance(sample.survey, departures, finest, domains)
 
-        squared_deviate, mean = ndtri((1 + confidence_level) / 2) ** 2, target.average(values)
+        squared_deviate, mean = normal_deviate(confidence_level) ** 2, target.average(values)
         unpooled = mean * (1 - mean) / target.total(sample.outcome_counts[1]).clip(1e-9)
         kept = ((high - low) / 2) ** 2 / (squared_deviate * unpooled).clip(1e-300)
         added = squared_deviate * make_up * (1 - kept).clip(0)

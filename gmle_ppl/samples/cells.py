@@ -86,6 +86,13 @@ def _compact(index: IntArray, groups: int) -> IntArray:
     return (np.cumsum(np.bincount(index) > 0) - 1)[index]
 
 
+def label_of_each(groups: IntArray, labels: IntArray) -> IntArray:
+    """Return the label that the members of each group share, or else that of its last member."""
+    shared = np.zeros(groups.max() + 1, dtype=np.int64)
+    shared[groups] = labels
+    return shared
+
+
 def collapse_units(
     columns: Mapping[str, NDArray[Any]],
     *,
@@ -119,8 +126,7 @@ def merge_cells(cells: Cells, index: IntArray) -> Cells:
         name: np.bincount(index, column * cells.counts) / counts
         for name, column in cells.columns.items()
     }
-    first = np.empty(counts.size, dtype=np.int64)
-    first[index[::-1]] = cells.first[::-1]
+    first = label_of_each(index[::-1], cells.first[::-1])
     return Cells(means, counts, first, cells.resolution)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.cells import group_index
+from gmle_ppl.samples.cells import group_index, label_of_each
 
 
 class Variance(NamedTuple):
@@ -71,10 +71,3 @@ class Survey:
             np.bincount(domain, squares * count / (count - 1).clip(1), domains).astype(float),
             np.bincount(domain, present - 1, domains).astype(float),
         )
-
-
-def label_of_each(groups: IntArray, labels: IntArray) -> IntArray:
-    """Return the label that the members of each group share."""
-    shared = np.zeros(groups.max() + 1, dtype=np.int64)
-    shared[groups] = labels
-    return shared

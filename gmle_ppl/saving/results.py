@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from gmle_ppl.comparison.comparison import BaseComparison
-from gmle_ppl.comparison.contrast import BaseContrast
+from gmle_ppl.comparison.contrast import ARMS, BaseContrast
 from gmle_ppl.comparison.result import BaseResult
 from gmle_ppl.fit import Groups
 from gmle_ppl.saving.fits import fit_from_groups, fit_to_groups
@@ -18,7 +18,6 @@ from gmle_ppl.saving.nodes import (
     table_to_dataset,
 )
 
-ARMS = ("treated", "control")
 _TABLES = {"table": "/estimates", "domain_rows": "/domains"}
 
 

@@ -5,12 +5,13 @@ from typing import Any
 import pandas as pd
 
 from gmle_ppl.comparison.baselines import CollapseFit, NaiveFit
+from gmle_ppl.comparison.contrast import ARMS
 from gmle_ppl.fit import Fit, Groups
 from gmle_ppl.samples.strata import Strata
 from gmle_ppl.saving.format_1.gmle import BandedGMLEFit
 from gmle_ppl.saving.format_1.units import Banding, agree, read_sample, require
 from gmle_ppl.saving.netcdf import below
-from gmle_ppl.saving.results import ARMS, Classes
+from gmle_ppl.saving.results import Classes
 from gmle_ppl.saving.values import from_text
 
 
