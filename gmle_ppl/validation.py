@@ -1,7 +1,8 @@
 """Checks on input columns, with errors that name the unit at fault."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -22,6 +23,13 @@ class UnitError(ValueError):
     def __init__(self, message: str, position: int | None = None) -> None:
         super().__init__(message)
         self.position = position
+
+
+def suggestion(name: Any, choices: Iterable[Any]) -> str:
+    """Return " (did you mean 'x'?)" for the choice nearest to `name`, or "" if none is near."""
+    spellings = {str(choice).casefold(): choice for choice in choices}
+    near = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.75)
+    return f" (did you mean '{spellings[near[0]]}'?)" if near else ""
 
 
 def read_only[T: np.generic](values: NDArray[T]) -> NDArray[T]:

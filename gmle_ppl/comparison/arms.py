@@ -1,7 +1,6 @@
 """Put the two arms of a study on one list of strata."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -154,7 +153,7 @@ def _on_all_strata(
             for key, values in arm.keys.items()
             if not added or (key in other.keys and (_varies(values) or _varies(other.keys[key])))
         }
-        survey = arm.survey and replace(arm.survey, stratum=np.append(own, -1)[arm.survey.stratum])
+        survey = arm.survey and arm.survey.renumbered(own)
         note = [f"Strata listed only in the other arm, so empty here: {added:,}."] if added else []
         labelled = treated.labels is not None and control.labels is not None
         amounts = population or {

@@ -50,6 +50,8 @@ class Strata(StrataModel):
         The keys to use as covariates by default, if not all of them.
     predictors
         The keys that measure something, and so get a slope and not an effect for each value.
+    margins
+        The keys of each margin, if the sizes were raked to margins and not given cell by cell.
     survey
         The people behind the counts, if they have weights or clusters. `read_strata` makes it.
     from_people
@@ -75,6 +77,7 @@ class Strata(StrataModel):
         index: ArrayLike | None = None,
         covariates: Sequence[str] | None = None,
         predictors: Sequence[str] = (),
+        margins: Sequence[tuple[str, ...]] = (),
         survey: Survey | None = None,
         from_people: bool = False,
         name: str = "",
@@ -94,6 +97,7 @@ class Strata(StrataModel):
         usual = self.keys if covariates is None else covariates
         self.covariates = tuple(find_key(self.keys, key, "covariates") for key in usual)
         self.predictors = tuple(find_key(self.keys, key, "predictors") for key in predictors)
+        self.margins = tuple(map(tuple, margins))
         self.survey, self.from_people = survey, from_people
         self.name, self.outcome = name, outcome
         self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
@@ -131,11 +135,10 @@ class Strata(StrataModel):
         columns = {name: getattr(self, name) for name in _COLUMNS}
         survey = self.survey
         if survey is not None:
-            # The last place is for people who are already outside these strata.
-            places = np.full(len(self) + 1, -1)
+            places = np.full(len(self), -1)
             kept = np.arange(len(self))[rows]
             places[kept] = np.arange(kept.size)
-            survey = replace(survey, stratum=places[survey.stratum])
+            survey = survey.renumbered(places)
         return {
             **{name: None if a is None else read_only(a[rows]) for name, a in columns.items()},
             "keys": {name: read_only(values[rows]) for name, values in self.keys.items()},

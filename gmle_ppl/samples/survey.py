@@ -1,6 +1,6 @@
 """The people of a weighted or clustered sample, and the variance that their design implies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ class Survey:
         Numbers from 0. No cluster lies in two design strata.
     sizes_estimated
         Whether the strata's sizes are sums of these weights, and not known from a frame.
+    replicates
+        The full replicate weights, people by replicates, on the scale of `weight`.
+    replicate_factor
+        What multiplies the sum of the replicate estimates' squared deviations to give a variance.
     """
 
     stratum: IntArray
@@ -39,6 +43,12 @@ class Survey:
     cluster: IntArray
     design_stratum: IntArray
     sizes_estimated: bool
+    replicates: FloatArray | None = None
+    replicate_factor: float = 0.0
+
+    def renumbered(self, places: IntArray) -> "Survey":
+        """Return the same people on other strata. `places` gives each stratum's place, or -1."""
+        return replace(self, stratum=np.append(places, -1)[self.stratum])
 
     def respondents(self) -> tuple[IntArray, FloatArray, FloatArray]:
         """Return the stratum, outcome and weight of those in the strata. No weight exceeds 1."""
