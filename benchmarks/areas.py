@@ -7,7 +7,7 @@ from joblib import Parallel, delayed
 import gmle_ppl as gp
 from benchmarks.populations import HELD_OUT, TUNED_ON, populations
 from benchmarks.reporting import fresh_seed, print_table
-from gmle_ppl.regression.mrp import fit_mrp
+from gmle_ppl.baselines.mrp import fit_mrp
 
 SAMPLES = (1500, 6000)
 SETTINGS = {
@@ -25,7 +25,7 @@ RUNS = {"gmle": 12, "posterior": 1}
 
 def measures(population, strata, name, rng):
     fit, truth = ESTIMATORS[name](strata, rng), population.area_truth
-    estimate, low, high = fit.summarise(strata.aim.replace(domains=population.areas))
+    estimate, low, high = fit.summarise(strata.target.replace(domains=population.areas))
     whole = fit.interval()
     return {
         "area": np.mean((estimate - truth) ** 2),

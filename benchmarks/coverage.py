@@ -109,7 +109,7 @@ def width_rows(seed):
 
 
 def profile_ends(strata, points):
-    _, low, high = ParameterSpace(strata, None, points).ends(strata.aim, profile_drop(0.95))
+    _, low, high = ParameterSpace(strata, None, points).ends(strata.target, profile_drop(0.95))
     return np.array([low.value, high.value])
 
 

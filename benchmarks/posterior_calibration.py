@@ -33,7 +33,7 @@ def against_nuts(rng):
     """Differences between the samplers' means, in Monte Carlo errors."""
     for model in ("Model (i), covariates", "Model (ii), covariates"):
         sample = simulate(model, 90, rng)[0]
-        areas = sample.aim.replace(domains=np.arange(90) % 15)
+        areas = sample.target.replace(domains=np.arange(90) % 15)
         fast, slow = (
             gp.fit_dp(sample, sampler=sampler, components=12, draws=1000, tune=400, rng=rng)
             for sampler in ("auto", "nuts")

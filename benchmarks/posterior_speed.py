@@ -18,8 +18,8 @@ import numpy as np
 import gmle_ppl as gp
 from benchmarks.designs import normal, reference_table
 from benchmarks.reporting import fresh_seed, print_table
+from gmle_ppl.baselines.mrp import fit_mrp
 from gmle_ppl.bayes.convergence import diagnose
-from gmle_ppl.regression.mrp import fit_mrp
 from gmle_ppl.simulation import Design, paper_designs
 
 SEEDS = 5
@@ -85,7 +85,7 @@ def against_mrp(rng):
     fit_textbook_mrp(cells, _KEYS, draws=10)
     draws, slow = timed(fit_textbook_mrp, cells, _KEYS, seed=int(rng.integers(2**31)))
     strata = _cces(_KEYS)
-    states = strata.aim.replace(domains=np.unique(strata.keys["state"], return_inverse=True)[1])
+    states = strata.target.replace(domains=np.unique(strata.keys["state"], return_inverse=True)[1])
     apart = np.abs(fit_mrp(strata).estimates(states, 1) - draws.mean(axis=(0, 1))).max()
     # A run that restarts takes twice as long, so a few runs give no steady median.
     seconds, converged = _compare_seconds(partial(_cces, _KEYS), 11, rng, by="state")

@@ -1,6 +1,6 @@
 """Weights and clusters: NHANES II, and two-stage samples from real populations.
 
-The rules of gmle_ppl.samples.effective were chosen on acs_puma, cps_turnout_2004, brfss_king and
+The rules of gmle_ppl.data.effective were chosen on acs_puma, cps_turnout_2004, brfss_king and
 bh_troops_oil. This script reports on other populations.
 """
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.readers import read_strata
-from gmle_ppl.samples.strata import Strata
 
 __all__ = ["flights", "flights_by_route", "nhefs", "tel_aviv_style"]
 
 # A wheel holds the folder inside the package; a checkout holds it alongside.
-_FOLDERS = (Path(__file__).parent / "data", Path(__file__).parent.parent / "data")
+_FOLDERS = (Path(__file__).parent / "examples", Path(__file__).parent.parent / "data")
 
 
 def _path(name: str) -> Path:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.interval import Estimate, check_level
-from gmle_ppl.samples.base import Sample
 from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Fit(ABC):
     def summarise(self, target: Target | None = None, confidence_level: float = 0.95) -> Summary:
         """Return each domain's estimate, and an interval that spans the target's odds ratios."""
         check_level(confidence_level)
-        target = self.sample.aim if target is None else target
+        target = self.sample.target if target is None else target
         ends = [self.ends(target, ratio, confidence_level) for ratio in set(target.odds_ratio)]
         return Summary(
             self.estimates(target, target.central_odds_ratio),
@@ -88,12 +88,12 @@ class Fit(ABC):
 
     def expect(self, eta: Eta | None) -> float:
         """Estimate the mean of ``eta(atoms)``, where `atoms` maps parameters to arrays."""
-        target = self.sample.aim.replace(eta=eta)
+        target = self.sample.target.replace(eta=eta)
         return float(self.estimates(target, target.central_odds_ratio)[0])
 
     def interval(self, confidence_level: float = 0.95, *, eta: Eta | None = None) -> Estimate:
         """Return the estimate and interval for the mean of `eta`: by default, of the target."""
-        summary = self.summarise(self.sample.aim.replace(eta=eta), confidence_level)
+        summary = self.summarise(self.sample.target.replace(eta=eta), confidence_level)
         estimate, low, high = (float(values[0]) for values in summary)
         return Estimate(low, high, confidence_level, estimate)
 
@@ -113,7 +113,7 @@ class Fit(ABC):
 
     def _each_unit(self, eta: Eta | None) -> Target:
         units = np.arange(len(self.sample))
-        return self.sample.aim.replace(eta=eta, at_hand=True, domains=units)
+        return self.sample.target.replace(eta=eta, at_hand=True, domains=units)
 
     @property
     def converged(self) -> bool:

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from gmle_ppl._types import IntArray
+from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.strata import Strata
+from gmle_ppl.data.survey import Survey
 from gmle_ppl.limits import MAX_STRATA, refuse_above
 from gmle_ppl.reading.column import Mask, as_list, fold
 from gmle_ppl.reading.numbers import read_counts
@@ -19,9 +22,6 @@ from gmle_ppl.reading.roles import assign_roles, note_unused, usual_names
 from gmle_ppl.reading.selection import select
 from gmle_ppl.reading.sources import Opener, file_name
 from gmle_ppl.reading.table import Table
-from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.strata import Strata
-from gmle_ppl.samples.survey import Survey
 
 
 def read_strata(

@@ -11,8 +11,8 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import gmle_ppl as gp
-from gmle_ppl.comparison.weighted import WeightedFit
-from gmle_ppl.samples.survey import Survey
+from gmle_ppl.baselines.weighted import WeightedFit
+from gmle_ppl.data.survey import Survey
 from tests.two_stage import DESIGN, Plan, Population
 
 NHANES = {"weight": "finalwgt", "cluster": "psuid", "design_strata": "stratid"}
@@ -66,14 +66,14 @@ def test_nhanes_matches_r_and_the_models_agree(real_table, outcome, published):
 
 def test_nhanes_domains_and_design_effect_match_r(real_table):
     strata = nhanes(real_table, "highbp")
-    target = strata.aim.replace(domains=strata.keys["race"] - 1)
+    target = strata.target.replace(domains=strata.keys["race"] - 1)
     estimates, variance = WeightedFit(strata).linearised(target)
     assert estimates == pytest.approx([0.36082, 0.43514, 0.39305], abs=1e-5)
     assert np.sqrt(variance.value) == pytest.approx([0.015339, 0.021189, 0.056893], abs=1e-6)
     assert strata.design_effect == pytest.approx(0.0143**2 / (0.36874 * 0.63126 / 10337), rel=0.01)
     # Those whom `where` leaves out stay in the design, so a subset is a domain.
     subset = WeightedFit(nhanes(real_table, "highbp", where={"race": 3}))
-    assert np.sqrt(subset.linearised(subset.sample.aim)[1].value) == pytest.approx(
+    assert np.sqrt(subset.linearised(subset.sample.target)[1].value) == pytest.approx(
         0.056893, abs=1e-6
     )
 
@@ -104,7 +104,7 @@ def random_strata(seed, people, sizes_estimated=False):
 def test_the_weighted_row_matches_a_slow_linearisation(seed, people):
     strata = random_strata(seed, people)
     survey, domains = strata.survey, np.array([0, 0, 0, 1, 1, 2])
-    summary = WeightedFit(strata).summarise(strata.aim.replace(domains=domains), 0.9)
+    summary = WeightedFit(strata).summarise(strata.target.replace(domains=domains), 0.9)
     for domain, (estimate, low, high) in enumerate(zip(*summary, strict=True)):
         inside = np.isin(survey.stratum, np.flatnonzero(domains == domain))
         if not inside.any():

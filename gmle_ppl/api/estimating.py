@@ -8,19 +8,19 @@ from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Seed
 from gmle_ppl.api.results import Comparison, Contrast
+from gmle_ppl.baselines.direct import checked_proportions
 from gmle_ppl.comparison.arms import aligned_arms, check_same_domains
 from gmle_ppl.comparison.contrast import ARMS
-from gmle_ppl.comparison.direct import checked_proportions
 from gmle_ppl.comparison.domains import with_domains
 from gmle_ppl.comparison.measures import MEASURES
 from gmle_ppl.comparison.registry import Choice, Estimator, chosen_estimators, default_names
 from gmle_ppl.comparison.result import whole_seed
 from gmle_ppl.comparison.running import run_estimators
+from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.specification import Covariates
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.interval import check_level
-from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.specification import Covariates
-from gmle_ppl.samples.strata import Strata
 
 if TYPE_CHECKING:
     from gmle_ppl.bayes import DPPrior

@@ -17,7 +17,7 @@ from gmle_ppl.bayes.variables import (
     split_variables,
     spreads,
 )
-from gmle_ppl.regression.matrix import column_blocks
+from gmle_ppl.terms.matrix import column_blocks
 
 _NODES = 160
 _MOST_WHITENED, _MOST_LOADINGS = 400, 5_000_000
@@ -128,7 +128,7 @@ def default_leaps(problem: Problem) -> int:
     The step shrinks as the root of the number of observed strata, and the distance to cover grows
     with the share of the population whose own data say little about its p.
     """
-    cells, aim = problem.cells, problem.sample.aim
+    cells, aim = problem.cells, problem.sample.target
     vague_share = np.bincount(problem.row_of_unit, aim.shares) @ (1 + cells["trials"]) ** -2.0
     observed = cells.counts[: problem.form.seen].sum()
     # With terms the target leans less on G, and shorter moves measure faster.

@@ -10,13 +10,13 @@ import xarray as xr
 from gmle_ppl._types import Atoms, Eta, FloatArray, IntArray
 from gmle_ppl.bayes import settings
 from gmle_ppl.bayes.convergence import diagnose, shortfalls
+from gmle_ppl.data.cells import group_index
+from gmle_ppl.data.keys import number_levels
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Check, Fit, Groups
 from gmle_ppl.interval import Interval
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.cells import group_index
-from gmle_ppl.samples.keys import number_levels
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target, finite_eta, with_unobserved
 
 if TYPE_CHECKING:
@@ -42,9 +42,9 @@ def unit_values(
 def judged_target(sample: Sample) -> Target:
     """Return the sample's target, in the domains on the worst of which convergence is judged."""
     if not (isinstance(sample, Strata) and sample.spec.by):
-        return sample.aim
+        return sample.target
     codes = [number_levels(sample.keys[name])[0] for name in sample.spec.by]
-    return sample.aim.replace(domains=group_index(codes))
+    return sample.target.replace(domains=group_index(codes))
 
 
 def tails(confidence_level: float) -> list[float]:
@@ -83,7 +83,7 @@ class DrawnFit(Fit):
     @property
     def draws(self) -> FloatArray:
         """Mean p, chains by draws."""
-        aim = self.sample.aim
+        aim = self.sample.target
         return self.target_draws(aim, aim.central_odds_ratio)[..., 0]
 
     @property

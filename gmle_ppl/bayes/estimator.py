@@ -19,7 +19,7 @@ from gmle_ppl.bayes.drawn import (
 )
 from gmle_ppl.bayes.settings import MIN_DOMAIN_ESS, Settings
 from gmle_ppl.bayes.trace import STORED, build_trace
-from gmle_ppl.samples.base import Sample
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _fit(
     groups["sample_stats"] = groups["sample_stats"].assign_attrs(diagnose_domains(domains))
     if "mean_p" in posterior:
         groups["posterior"] = posterior.rename(mean_p="model_mean_p")
-    mean_p = _target_draws(sample, posterior, sample.aim, 1)[..., 0]
+    mean_p = _target_draws(sample, posterior, sample.target, 1)[..., 0]
     return PyMCFit(
         sample, build_trace(groups, mean_p, sampler="nuts", target_ess=settings.target_ess)
     )

@@ -10,8 +10,8 @@ from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.problem import Problem, check_sample
 from gmle_ppl.bayes.settings import MIN_BULK_ESS, Settings
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.specification import Covariates
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.specification import Covariates
 
 if TYPE_CHECKING:
     import pymc as pm

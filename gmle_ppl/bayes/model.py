@@ -15,8 +15,8 @@ from gmle_ppl.bayes.prior import HYPERPARAMETERS, POSITIVE, DPPrior
 from gmle_ppl.bayes.problem import Problem, data_totals
 from gmle_ppl.bayes.settings import MODEL_COMPONENTS, check_count
 from gmle_ppl.bayes.variables import DIMENSIONS, variable_sizes
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.specification import Covariates
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.specification import Covariates
 
 type Base = Callable[[int], tuple[Any, Any]]
 
@@ -147,7 +147,7 @@ def _log_kernel(problem: Problem, rate_link: Any, p_link: Any) -> Any:
 
 def _target(problem: Problem, weight: Any, membership: Any, p: Any) -> Any:
     """Given G, the mean over the strata at hand has independent terms, and is taken as normal."""
-    aim = problem.sample.aim
+    aim = problem.sample.target
     share, squares = (np.bincount(problem.row_of_unit, aim.shares**power) for power in (1, 2))
     if not aim.at_hand:
         return pt.dot(pt.dot(share, p) if problem.layout.terms else p, weight)

@@ -120,7 +120,7 @@ def sample_changed(
     )
     informed = posterior["mean_p"].values if informs_target(model) else None
     targets = Targets(problem, mixtures, seed, informed)
-    mean_p = targets.draws(sample.aim, 1)[..., 0] if informed is None else informed
+    mean_p = targets.draws(sample.target, 1)[..., 0] if informed is None else informed
     statistics = groups["sample_stats"].assign(last_stick_weight=(DRAW, mixtures.weight[..., -1]))
     groups["sample_stats"] = statistics.assign_attrs(
         diagnose_domains(targets.draws(judged_target(sample), 1))

@@ -21,10 +21,10 @@ from gmle_ppl.bayes.settings import MIN_BULK_ESS, Settings, check_count
 from gmle_ppl.bayes.targets import Plan, Targets, streams
 from gmle_ppl.bayes.trace import by_draw, read_mixtures
 from gmle_ppl.bayes.variables import Mixtures, draw_prior, log_priors, mixtures_at
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Check
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
 from gmle_ppl.regression.sizes import allowing_for_sizes
-from gmle_ppl.samples.base import Sample
 from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Posterior(DrawnFit):
         return Targets(self._problem, self._mixtures, int(self._attrs.get("seed", 0)), informed)
 
     def _is_own(self, target: Target, odds_ratio: float) -> bool:
-        aim = self.sample.aim
+        aim = self.sample.target
         plain = target.eta is None and target.domains is None and odds_ratio == 1
         return plain and target.at_hand == aim.at_hand and np.array_equal(target.shares, aim.shares)
 
@@ -162,7 +162,7 @@ class Posterior(DrawnFit):
         distribution over the strata at hand, shifts included, weighted as the target is.
         """
         problem = self._problem
-        plan = Plan(problem, self.sample.aim.replace(at_hand=bool(problem.layout.terms)))
+        plan = Plan(problem, self.sample.target.replace(at_hand=bool(problem.layout.terms)))
         lots, components = plan.lots, self.diagnostics["components"]
         each = (
             np.minimum(lots.counts, components).sum()
@@ -228,7 +228,7 @@ class Posterior(DrawnFit):
         return mixtures_at(self._problem, positions[None])
 
     def _prior_mean_p(self, mixtures: Mixtures, rng: np.random.Generator) -> FloatArray:
-        plan = Plan(self._problem.without_data(), self.sample.aim)
+        plan = Plan(self._problem.without_data(), self.sample.target)
         parts = plan.lots.scan(mixtures, [rng], lambda members, *_: plan.reduce(members).draws)
         return np.concatenate(parts[0]).T
 

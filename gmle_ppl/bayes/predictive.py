@@ -9,8 +9,8 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.drawn import DRAW
 from gmle_ppl.bayes.problem import Problem
 from gmle_ppl.bayes.variables import Mixtures
+from gmle_ppl.data.attempts import Attempts
 from gmle_ppl.fit import Check
-from gmle_ppl.samples.attempts import Attempts
 
 PREDICTION = "Posterior prediction"
 

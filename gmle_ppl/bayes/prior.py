@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.samples.design import Design, Term
+from gmle_ppl.terms.term import Design, Term
 
 type Belief = float | tuple[float, float]
 

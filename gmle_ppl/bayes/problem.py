@@ -11,11 +11,11 @@ from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Terms
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.terms import TermLayout
+from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.proportions import exposure, responses
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.regression.shifts import Regression, fit_regression, rate_floors
-from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.proportions import exposure, responses
-from gmle_ppl.samples.strata import Strata
 
 type BayesSample = Strata | Attempts
 

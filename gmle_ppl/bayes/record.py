@@ -26,7 +26,7 @@ class Record:
         target = judged_target(problem.sample)
         self.plan = Plan(problem, target)
         self._domain_shares = np.zeros(self.plan.places.size)
-        self._domain_shares[self.plan.places] = target.total(problem.sample.aim.shares)
+        self._domain_shares[self.plan.places] = target.total(problem.sample.target.shares)
         self._stretches: list[list[Reading]] = [[] for _ in self._streams]
         self._columns: dict[str, list[NDArray[Any]]] = defaultdict(list)
         self._domain_diagnostics: dict[str, float] | None = None

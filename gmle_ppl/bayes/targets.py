@@ -16,10 +16,10 @@ from gmle_ppl.bayes.drawn import observed_share, unit_values
 from gmle_ppl.bayes.lots import Lots, Members
 from gmle_ppl.bayes.problem import Problem
 from gmle_ppl.bayes.variables import Mixtures
+from gmle_ppl.data.cells import group_index, label_of_each
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.samples.cells import group_index, label_of_each
-from gmle_ppl.samples.terms import size_steps
 from gmle_ppl.target import Target, with_unobserved
+from gmle_ppl.terms.building import size_steps
 
 # Interpolating between these values of p errs by under 0.2% of an odds ratio's effect.
 _NODE_STEP, _NODE_REACH = 0.125, 10
@@ -176,7 +176,7 @@ class Targets:
         means = (self._row_sums / self._count)[row]
         if self._pull is not None and self._informed is not None:
             # Keeping each draw within 0 and 1 held back a little of the pull.
-            rest = self._informed.mean() - self.problem.sample.aim.average(means)
+            rest = self._informed.mean() - self.problem.sample.target.average(means)
             means = (means + rest * self._pull.slope[row]).clip(0, 1)
         return means
 
@@ -230,7 +230,7 @@ class Targets:
     def _pull(self) -> Pull | None:
         if self._informed is None:
             return None
-        aim, lots = self.problem.sample.aim, Lots.of_rows(self.problem)
+        aim, lots = self.problem.sample.target, Lots.of_rows(self.problem)
         share = np.bincount(self.problem.row_of_unit, aim.shares)
         totals = self._scan(lots, lambda members: members.means(members.p) @ share, False)
         first, second = (self._sum_rows(power, False) / self._count for power in (1, 2))

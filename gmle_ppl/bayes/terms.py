@@ -5,8 +5,8 @@ from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.kernel.layout import RATE, SPREADS, P, Terms
-from gmle_ppl.samples.cells import group_index
-from gmle_ppl.samples.design import Design, Term
+from gmle_ppl.data.cells import group_index
+from gmle_ppl.terms.term import Design, Term
 
 
 class TermLayout:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from gmle_ppl._types import IntArray
 from gmle_ppl.comparison.domains import find_domains
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.reading.keys import group_values, match_rows
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.validation import Checker
 
 

@@ -81,7 +81,7 @@ def _unseen(result: BaseComparison) -> Check:
 
 
 def _identification(result: BaseComparison, fit: Fit) -> Check:
-    aim = result.sample.aim
+    aim = result.sample.target
     ties, usual = (
         np.concatenate(fit.ends(aim, aim.central_odds_ratio, level)) for level in (_TIE_LEVEL, 0.95)
     )

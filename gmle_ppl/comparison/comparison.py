@@ -12,11 +12,11 @@ from gmle_ppl.comparison.domains import DomainFit, find_domains
 from gmle_ppl.comparison.ladder import OddsRatios, assumptions_in_force
 from gmle_ppl.comparison.reported import ReportedFit
 from gmle_ppl.comparison.result import COLUMNS, BaseResult
+from gmle_ppl.data.proportions import ProportionSample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit, Summary
 from gmle_ppl.gmle.intervals import NoMixtureFitsError
 from gmle_ppl.interval import Estimate
-from gmle_ppl.samples.proportions import ProportionSample
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target
 
 _TARGETS = {
@@ -134,7 +134,7 @@ class BaseComparison(BaseResult):
             ("strata", "empty") if isinstance(self.sample, Strata) else ("people", "silent")
         )
         size = f"{facts['strata']:,} {unit}, {facts['empty_share']:.1%} {empty}"
-        if np.ptp(self.sample.aim.weights) > 0:
+        if np.ptp(self.sample.target.weights) > 0:
             size += f" (holding {facts['empty_population_share']:.1%} of the population)"
         lines = [
             facts["name"],
@@ -211,12 +211,12 @@ class BaseComparison(BaseResult):
         return isinstance(self.fits[row], ReportedFit)
 
     def _target(self, by_domain: bool) -> Target:
-        return self._domain_target if by_domain else self.sample.aim
+        return self._domain_target if by_domain else self.sample.target
 
     @cached_property
     def _domain_target(self) -> Target:
         found = find_domains(self.sample)
-        return self.sample.aim.replace(domains=None if found is None else found[0])
+        return self.sample.target.replace(domains=None if found is None else found[0])
 
     def _floored(self, row: str, floor: float) -> Fit | None:
         """Return a row's fit under a floor on the relative rate, if it and the data allow one."""

@@ -17,9 +17,9 @@ from gmle_ppl.comparison.ladder import OddsRatios
 from gmle_ppl.comparison.measures import MEASURES, Evidence, contrast_ends, paired
 from gmle_ppl.comparison.result import BaseResult, estimates_table
 from gmle_ppl.comparison.tipping import MAP_RATIOS
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Summary
 from gmle_ppl.interval import Estimate
-from gmle_ppl.samples.base import Sample
 
 ARMS = ("treated", "control")
 _NUMBERS = re.compile(r"(\d+(?:[.,]\d+)*%?)")
@@ -89,7 +89,7 @@ class BaseContrast(BaseResult):
             "control_only": control & ~treated,
             "neither": ~treated & ~control,
         }
-        shares = self.treated.sample.aim.shares
+        shares = self.treated.sample.target.shares
         return {kind: float(shares[mask].sum()) for kind, mask in kinds.items()}
 
     @property
@@ -105,7 +105,7 @@ class BaseContrast(BaseResult):
     def _draws(self, measure: str) -> FloatArray | None:
         draws = []
         for arm in self.arms.values():
-            aim = arm.sample.aim
+            aim = arm.sample.target
             found = arm.posterior and arm.posterior.target_draws(aim, aim.central_odds_ratio)
             if found is None:
                 return None
@@ -223,7 +223,7 @@ class BaseContrast(BaseResult):
         row = self._fitted_row(estimator)
         ratios, measure = MAP_RATIOS.tolist(), MEASURES[self.measure]
         evidence = [
-            [Evidence(arm.fits[row], arm.sample.aim, r, self.confidence_level) for r in ratios]
+            [Evidence(arm.fits[row], arm.sample.target, r, self.confidence_level) for r in ratios]
             for arm in self.arms.values()
         ]
         cells = [

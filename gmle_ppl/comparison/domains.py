@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import Eta, FloatArray, IntArray
+from gmle_ppl.data.cells import group_index
+from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit
 from gmle_ppl.interval import Estimate
 from gmle_ppl.limits import MAX_DOMAINS, refuse_above
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.cells import group_index
-from gmle_ppl.samples.keys import find_key, number_levels
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target
 
 # What describes the joint fit, and so is the same for all its domains.
@@ -148,7 +148,7 @@ class DomainFit(Fit):
     def _lifted(self, target: Target) -> Target:
         """The same target among all the strata. The others form a last domain."""
         codes = np.zeros(self.rows.size, np.int64) if target.domains is None else target.domains
-        weights = np.array(self.whole.sample.aim.weights)
+        weights = np.array(self.whole.sample.target.weights)
         domains = np.full(weights.size, codes.max() + 1)
         weights[self.rows], domains[self.rows] = target.weights, codes
         return target.replace(weights=weights, domains=domains)
@@ -173,7 +173,7 @@ class DomainFit(Fit):
     @property
     def draws(self) -> FloatArray | None:
         """The domain's own mean p, chains by draws, or None if the fit has no draws."""
-        aim = self.sample.aim
+        aim = self.sample.target
         draws = self.target_draws(aim, aim.central_odds_ratio)
         return None if draws is None else draws[..., 0]
 

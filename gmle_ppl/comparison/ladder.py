@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.specification import Specification
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Summary
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.specification import Specification
-from gmle_ppl.samples.strata import Strata
 
 type OddsRatios = tuple[float, float]
 

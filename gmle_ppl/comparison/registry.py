@@ -7,13 +7,13 @@ from typing import Any
 
 from numpy.random import Generator
 
-from gmle_ppl.comparison.baselines import CollapseFit, NaiveFit
-from gmle_ppl.comparison.raking import RakingFit
-from gmle_ppl.comparison.weighted import WeightedFit, has_survey
+from gmle_ppl.baselines.mrp import fit_mrp
+from gmle_ppl.baselines.naive import CollapseFit, NaiveFit
+from gmle_ppl.baselines.raking import RakingFit
+from gmle_ppl.baselines.weighted import WeightedFit, has_survey
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fitting import fit_gmle
-from gmle_ppl.regression.mrp import fit_mrp
-from gmle_ppl.samples.base import Sample
 
 type Function = Callable[[Any, Generator], Any]
 type Choice = str | Sequence[str] | Mapping[str, str | Function]

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit
 from gmle_ppl.interval import Estimate, normal_deviate
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target
 
 
@@ -64,7 +64,7 @@ class ReportedFit(Fit):
         return estimate + scale * (low - estimate), estimate + scale * (high - estimate)
 
     def _answers(self, target: Target, odds_ratio: float) -> FloatArray:
-        aim, domains = self.sample.aim, target.domains
+        aim, domains = self.sample.target, target.domains
         unknown = np.full((3, 1 if domains is None else domains.max() + 1), np.nan)
         if target.eta is not None or odds_ratio not in (*aim.odds_ratio, aim.central_odds_ratio):
             return unknown
@@ -121,7 +121,7 @@ def _asks_the_same(own: Sample, sample: Sample) -> bool:
     # Only strata have a target, and keys, that could contradict those of the comparison.
     if not (isinstance(own, Strata) and isinstance(sample, Strata)):
         return True
-    first, second, keys, wanted = own.aim, sample.aim, own.keys, sample.keys
+    first, second, keys, wanted = own.target, sample.target, own.keys, sample.keys
     return (
         (first.at_hand, first.odds_ratio) == (second.at_hand, second.odds_ratio)
         and np.allclose(first.shares, second.shares, rtol=1e-9, atol=0)

@@ -18,10 +18,10 @@ from gmle_ppl.comparison.domains import DomainViews, stacked
 from gmle_ppl.comparison.ladder import OddsRatios, climb
 from gmle_ppl.comparison.registry import ESTIMATORS, OWN_DESCRIPTION, Estimator
 from gmle_ppl.comparison.tipping import CURVE_RATIOS, crossings
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Summary
 from gmle_ppl.interval import Estimate, check_level
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.strata import Strata
 
 COLUMNS = ["estimate", "low", "high", "remark"]
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gmle_ppl.baselines.direct import quotient
 from gmle_ppl.comparison.comparison import BaseComparison
-from gmle_ppl.comparison.direct import quotient
 from gmle_ppl.comparison.domains import find_domains, stacked
 from gmle_ppl.comparison.registry import Estimator
 from gmle_ppl.comparison.reported import ReportedFit, fit_of
 from gmle_ppl.comparison.result import estimates_table
+from gmle_ppl.data.proportions import ProportionSample
 from gmle_ppl.fit import Fit, Summary
 from gmle_ppl.progress import progress_bar
-from gmle_ppl.samples.proportions import ProportionSample
 from gmle_ppl.target import Target
 
 _UNITS_WORTH_A_BAR = 1000
@@ -37,7 +37,7 @@ def run_estimators[C: BaseComparison](
 ) -> C:
     """Return a comparison of class `kind`. An estimator gets those of the `options` it takes."""
     domains = find_domains(sample)
-    targets = [sample.aim, *([sample.aim.replace(domains=domains[0])] if domains else [])]
+    targets = [sample.target, *([sample.target.replace(domains=domains[0])] if domains else [])]
     shown = options["progress"] and len(sample) > _UNITS_WORTH_A_BAR
     rows: dict[str, _Row] = {}
     for number, (name, estimator) in enumerate(estimators.items(), 1):

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.proportions import exposure
 from gmle_ppl.gmle.layout import Layout
-from gmle_ppl.samples.proportions import exposure
 
 KNOTS = (0.25, 1.0, 4.0)
 _LEAST_PART = 1e-9

@@ -31,12 +31,16 @@ class Estimand:
     def of(cls, layout: Layout, eta: Eta | None, needed: FloatArray | bool = True) -> "Estimand":
         """Evaluate `eta`, or the model's own target. It must be finite where `needed`."""
         sample, cells, grid = layout.sample, layout.cells, layout.grid
-        if eta is None and list(grid.axes)[1:] == [sample.target] and len(layout.log_factors) == 2:
-            values = sample.cell_values(cells, sample.target, grid.axes[sample.target])
+        if (
+            eta is None
+            and list(grid.axes)[1:] == [sample.parameter]
+            and len(layout.log_factors) == 2
+        ):
+            values = sample.cell_values(cells, sample.parameter, grid.axes[sample.parameter])
             return cls(np.atleast_2d(values), True)
         atoms = {name: sample.cell_values(cells, name, nodes) for name, nodes in grid.atoms.items()}
         if eta is None:
-            return cls(np.atleast_2d(atoms[sample.target]), False)
+            return cls(np.atleast_2d(atoms[sample.parameter]), False)
         *columns, wanted = np.broadcast_arrays(*atoms.values(), needed)
         flat = dict(zip(atoms, map(np.ravel, columns), strict=True))
         return cls(finite_eta(eta, flat, wanted.ravel()).reshape(-1, len(grid)), False)

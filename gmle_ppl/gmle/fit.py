@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Eta, FloatArray
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata_model import StrataModel
 from gmle_ppl.fit import Check, Fit, Groups
 from gmle_ppl.gmle import saved
 from gmle_ppl.gmle.canonical import likelihood_gap
@@ -20,8 +22,6 @@ from gmle_ppl.gmle.space import Ends, ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
 from gmle_ppl.interval import check_level
 from gmle_ppl.regression.sizes import allowing_for_sizes
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.strata_model import StrataModel
 from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class GMLEFit(Fit):
     @cached_property
     def mixing(self) -> "xr.DataArray":
         """The target population's parameters: weights along "atom", with a coordinate for each."""
-        return self._own.mixing(self.sample.aim).to_xarray()
+        return self._own.mixing(self.sample.target).to_xarray()
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._own.estimates(target, odds_ratio)
@@ -194,7 +194,7 @@ class GMLEFit(Fit):
             raise ValueError(f"method must be 'profile' or 'cells'; got {method!r}")
         if cells is not None and method != "cells":
             raise ValueError("cells applies to method='cells', not 'profile'")
-        aim = self.sample.specify(target=target, odds_ratio=odds_ratio).aim.replace(eta=eta)
+        aim = self.sample.specify(target=target, odds_ratio=odds_ratio).target.replace(eta=eta)
         fit = self.assuming(min_rate=min_rate or None, min_relative_rate=min_relative_rate or None)
         if method == "cells":
             if aim.odds_ratio != (1, 1):
@@ -218,7 +218,7 @@ class GMLEFit(Fit):
         """
         if not 0 <= drop < np.inf:
             raise ValueError(f"drop must be a number from 0; got {drop!r}")
-        aim = self.sample.aim.replace(eta=eta)
+        aim = self.sample.target.replace(eta=eta)
         aim = aim if drop else aim.replace(at_hand=False)
         space = self.assuming(min_rate=min_rate or None).space
         ends = space.ends(aim, max(drop, _TIE_PER_UNIT * len(self.sample)))
@@ -296,7 +296,7 @@ class GMLEFit(Fit):
 
     def __repr__(self) -> str:
         return (
-            f"<GMLEFit ({self.method}): mean {self.sample.target} {self.estimate:.4g}, "
+            f"<GMLEFit ({self.method}): mean {self.sample.parameter} {self.estimate:.4g}, "
             f"log-likelihood {self.log_likelihood:.2f}, gap {self.gap:.2g}>"
         )
 

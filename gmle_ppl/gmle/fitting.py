@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.specification import Covariates
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.gmle.methods import PAPER_STEPS, Axes, solve, usual_space
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.limits import MAX_ATOMS, refuse_above
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.specification import Covariates
 
 
 def fit_gmle(

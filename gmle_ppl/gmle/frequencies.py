@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import chdtrc, kl_div
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.proportions import exposure, responses
+from gmle_ppl.data.strata_model import StrataModel
 from gmle_ppl.fit import Check
 from gmle_ppl.gmle.layout import Layout
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.proportions import exposure, responses
-from gmle_ppl.samples.strata_model import StrataModel
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray, IntArray
+from gmle_ppl.data.proportions import ProportionSample
 from gmle_ppl.gmle.em import em_step
 from gmle_ppl.gmle.estimand import cell_moments
 from gmle_ppl.gmle.frequencies import response_doubt, response_misfit
@@ -15,10 +16,9 @@ from gmle_ppl.gmle.margins import Evidence, Parts, combined_ends
 from gmle_ppl.gmle.mixing import Mixing
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
-from gmle_ppl.regression.matrix import INTERCEPT_SPREAD, Covariance
 from gmle_ppl.regression.spread import Moments
-from gmle_ppl.samples.proportions import ProportionSample
 from gmle_ppl.target import Target
+from gmle_ppl.terms.matrix import INTERCEPT_SPREAD, Covariance
 
 if TYPE_CHECKING:
     import pandas as pd

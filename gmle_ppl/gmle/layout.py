@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.densities import IMPOSSIBLE
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.gmle.exact import Solution, maximise
 from gmle_ppl.gmle.likelihood import Likelihood, from_log_factors
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.densities import IMPOSSIBLE
-from gmle_ppl.samples.grid import Grid
 
 _FINEST_GAP_PER_UNIT = 1e-11
 

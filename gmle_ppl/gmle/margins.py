@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.regression.matrix import Covariance
+from gmle_ppl.data.cells import group_index, label_of_each
 from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
-from gmle_ppl.samples.cells import group_index, label_of_each
 from gmle_ppl.target import Target
+from gmle_ppl.terms.matrix import Covariance
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.gmle.anchored import solve_anchored
 from gmle_ppl.gmle.canonical import nearest_optimum
 from gmle_ppl.gmle.em import run_em
@@ -18,8 +20,6 @@ from gmle_ppl.gmle.reference import fit_reference
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.gmle.threads import one_blas_thread
 from gmle_ppl.regression.shifts import fit_regression
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.grid import Grid
 
 PAPER_STEPS = 1000
 # The reference may cost this much log-likelihood, and at first more, which halves by 2,000 units.

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmle_ppl._types import Atoms, FloatArray
+from gmle_ppl.data.cells import group_index
 from gmle_ppl.gmle.layout import Layout
 from gmle_ppl.gmle.likelihood import from_log_factors
-from gmle_ppl.samples.cells import group_index
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.cells import RESOLUTIONS, Cells, group_index, merge_cells
+from gmle_ppl.data.proportions import shifted_chance
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata_model import count_neighbourhoods
 from gmle_ppl.regression.shifts import Regression, rate_floors
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.cells import RESOLUTIONS, Cells, group_index, merge_cells
-from gmle_ppl.samples.proportions import shifted_chance
-from gmle_ppl.samples.strata_model import count_neighbourhoods
 
 _MOST_CELLS = 1500
 # The width of a pool at resolution 1, on the scale of a link or of a logarithm.

@@ -17,8 +17,8 @@ from scipy.linalg.lapack import dposv
 from scipy.special import expit
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.axes import link_coordinates
 from gmle_ppl.gmle.layout import Layout
-from gmle_ppl.samples.axes import link_coordinates
 
 # This much weight lies evenly on all atoms, where it explains outliers without bending the rest.
 _OUTLIER_SHARE = 1e-5

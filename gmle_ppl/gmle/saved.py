@@ -2,14 +2,14 @@
 
 import json
 
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Groups
 from gmle_ppl.gmle.layout import Layout
 from gmle_ppl.gmle.methods import Solved
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.regression.saved import link_from_dataset, link_to_dataset
 from gmle_ppl.regression.shifts import Regression
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.grid import Grid
 
 
 def to_groups(solved: Solved) -> Groups:

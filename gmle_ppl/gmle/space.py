@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, xlogy
 
+from gmle_ppl.data.cells import Cells, group_index, merge_cells
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.gmle.blocks import split_by_expected_count
 from gmle_ppl.gmle.exact import maximise
 from gmle_ppl.gmle.intervals import NoMixtureFitsError
@@ -17,9 +20,6 @@ from gmle_ppl.gmle.pooling import pooled_cells, shifted_cells
 from gmle_ppl.gmle.profile import End, Profile
 from gmle_ppl.gmle.threads import one_blas_thread
 from gmle_ppl.regression.shifts import Regression
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.cells import Cells, group_index, merge_cells
-from gmle_ppl.samples.grid import Grid
 from gmle_ppl.target import Target
 
 # A floor on the rate that costs this much log-likelihood is rejected by the data.

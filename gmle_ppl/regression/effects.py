@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.regression.matrix import Covariance
-from gmle_ppl.samples.design import Term
+from gmle_ppl.terms.matrix import Covariance
+from gmle_ppl.terms.term import Term
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.regression.matrix import Covariance, ModelMatrix
-from gmle_ppl.samples.design import Term
+from gmle_ppl.terms.matrix import Covariance, ModelMatrix
+from gmle_ppl.terms.term import Term
 
 _MAX_STEPS = 200
 _UNDAMPED_STEPS, _DAMPING = 30, 0.9

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.proportions import exposure, responses
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.regression.effects import effects_table, link_effects
 from gmle_ppl.regression.glmm import Counts, LinkFit, fit_link
-from gmle_ppl.regression.matrix import Covariance, ModelMatrix
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.proportions import exposure, responses
+from gmle_ppl.terms.matrix import Covariance, ModelMatrix
 
 if TYPE_CHECKING:
     import pandas as pd

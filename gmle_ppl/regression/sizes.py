@@ -6,12 +6,12 @@ from functools import wraps
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.cells import group_index, label_of_each
+from gmle_ppl.data.keys import number_levels
+from gmle_ppl.data.strata import Strata
+from gmle_ppl.data.survey import Survey
 from gmle_ppl.fit import Fit
 from gmle_ppl.interval import normal_deviate
-from gmle_ppl.samples.cells import group_index, label_of_each
-from gmle_ppl.samples.keys import number_levels
-from gmle_ppl.samples.strata import Strata
-from gmle_ppl.samples.survey import Survey
 from gmle_ppl.target import Target
 
 type Ends[F] = Callable[[F, Target, float, float], tuple[FloatArray, FloatArray]]

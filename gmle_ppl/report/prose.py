@@ -131,7 +131,7 @@ def agreement(result: Any) -> str:
 
 def scope(result: Any) -> str:
     """Say what the intervals are for."""
-    if not samples(result)[0].aim.at_hand:
+    if not samples(result)[0].target.at_hand:
         return "Every row aims at the wider population from which these units were drawn."
     sentence = "Every row aims at the very strata in the data."
     if any(sample.empty_share for sample in samples(result)):

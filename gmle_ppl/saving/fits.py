@@ -12,20 +12,20 @@ import xarray as xr
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.comparison import BaseComparison
 from gmle_ppl.comparison.reported import ReportedFit
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Check, Fit, Groups
 from gmle_ppl.interval import Estimate
-from gmle_ppl.samples.base import Sample
 from gmle_ppl.saving.netcdf import below, under
 from gmle_ppl.saving.nodes import MODELS, sample_from_dataset, sample_to_dataset
 from gmle_ppl.target import Target
 
 # A file chooses among these modules and can name no other. Each is imported only if it is needed.
 _HOMES = {
-    "naive": "comparison.baselines",
-    "collapse": "comparison.baselines",
-    "raking": "comparison.raking",
-    "weighted": "comparison.weighted",
-    "mrp": "regression.mrp",
+    "naive": "baselines.naive",
+    "collapse": "baselines.naive",
+    "raking": "baselines.raking",
+    "weighted": "baselines.weighted",
+    "mrp": "baselines.mrp",
     "gmle": "gmle.fit",
     "posterior": "bayes.posterior",
     "pymc": "bayes.estimator",
@@ -48,7 +48,7 @@ class SavedNumbers(ReportedFit):
 
     def _answers(self, target: Target, odds_ratio: float) -> FloatArray:
         each_unit = np.array_equal(target.domains, np.arange(len(self.sample)))  # type: ignore[arg-type]
-        as_saved = target.eta is None and target.odds_ratio == self.sample.aim.odds_ratio
+        as_saved = target.eta is None and target.odds_ratio == self.sample.target.odds_ratio
         if each_unit and as_saved and self._units is not None:
             return self._units
         return super()._answers(target, odds_ratio)

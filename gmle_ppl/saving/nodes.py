@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.saving.netcdf import as_variable
 from gmle_ppl.saving.values import from_text, to_text
 

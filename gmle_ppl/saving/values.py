@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.specification import Specification
+from gmle_ppl.data.survey import Survey
 from gmle_ppl.fit import Check
 from gmle_ppl.interval import Estimate
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.design import Design, Term
-from gmle_ppl.samples.specification import Specification
-from gmle_ppl.samples.survey import Survey
 from gmle_ppl.target import Target
+from gmle_ppl.terms.term import Design, Term
 
 type Shelve = Callable[[NDArray[Any]], str | None]
 """Store an array outside the JSON and return its name, or return None to leave it inside."""

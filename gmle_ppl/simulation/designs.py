@@ -10,8 +10,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.baselines import naive
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.baselines.naive import naive
+from gmle_ppl.data.strata import Strata
 
 type Parameters = Callable[[Generator, int], tuple[FloatArray, FloatArray]]
 

@@ -139,7 +139,7 @@ def _run(
 def _draw(design: Design, seed: np.random.SeedSequence) -> tuple[Any, float]:
     """Return a sample, and the value that an interval from it is meant to hold."""
     sample = design.draw(np.random.default_rng(seed))
-    if design.at_hand is None or not sample.aim.at_hand:
+    if design.at_hand is None or not sample.target.at_hand:
         return sample, design.truth
     return sample, design.at_hand(np.random.default_rng(seed))
 

@@ -8,7 +8,7 @@ import pandas as pd
 from gmle_ppl import datasets
 from gmle_ppl._types import Seed
 from gmle_ppl.comparison.result import whole_seed
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.simulation.designs import Design, paper_designs
 from gmle_ppl.simulation.study import run_study
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from gmle_ppl._types import Seed
 from gmle_ppl.comparison.registry import Choice, default_names
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.gmle.fitting import fit_gmle
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.simulation.designs import Design
 from gmle_ppl.simulation.study import run_study
 

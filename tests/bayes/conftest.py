@@ -38,4 +38,4 @@ def poll_posterior(poll):
 
 @pytest.fixture(scope="session")
 def areas(poll):
-    return poll.aim.replace(domains=np.arange(120) // 20)
+    return poll.target.replace(domains=np.arange(120) // 20)

@@ -55,7 +55,7 @@ def simulate(model, units, rng):
         return _attempts(expit(rate_link), expit(p_link), model.endswith("truncated"), rng), truth
 
     frame = _frame(model, units, rng)
-    exposure = frame.invited if frame.invited is not None else frame.aim.weights
+    exposure = frame.invited if frame.invited is not None else frame.target.weights
     a, b = (_shift(terms, exposure, rng) for terms in (frame.design.response, frame.design.outcome))
     coupling = rng.normal(0, frame.design.coupling)
     p = expit(p_link + b + coupling * a)
@@ -66,7 +66,7 @@ def simulate(model, units, rng):
     if not trials.any() or trials.max() > MAX_COUNT:
         # Selecting on the data alone leaves every posterior, and so the ranks, as they were.
         return simulate(model, units, rng)
-    truth |= {"mean_p": frame.aim.average(p)[0], "area": _areas(frame).average(p)[0]}
+    truth |= {"mean_p": frame.target.average(p)[0], "area": _areas(frame).average(p)[0]}
     if frame.design.coupling:
         truth["coupling"] = coupling
     return frame.replace(successes=rng.binomial(trials, p), trials=trials), truth
@@ -88,7 +88,7 @@ def _frame(model, units, rng):
 
 
 def _areas(sample):
-    return sample.aim.replace(domains=np.arange(len(sample)) % 15)
+    return sample.target.replace(domains=np.arange(len(sample)) % 15)
 
 
 def _shift(terms, exposure, rng):

@@ -44,7 +44,7 @@ def test_density_is_the_pymc_model_s_and_the_gradient_is_its_own(any_sample):
     problem = Problem(any_sample, gp.DPPrior(max_concentration=1.6))
     model, density = build_model(problem, 5), kernel_density(problem, 5)
     reference = model.compile_fn(model.logp(), inputs=model.value_vars, mode="FAST_COMPILE")
-    score = {"population_z": np.zeros(())} if any_sample.aim.at_hand else {}
+    score = {"population_z": np.zeros(())} if any_sample.target.at_hand else {}
     offsets = []
     for position in draw_prior(problem, 5, 6, np.random.default_rng(0)):
         inner = rescaled(problem, position, 1)

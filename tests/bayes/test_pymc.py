@@ -108,8 +108,8 @@ def test_benchmark_and_base_measure_match_importance_sampling():
     fit = gp.fit_dp(strata, model=model, draws=300, **QUICK)
 
     weights = stats.norm.pdf(census, free.draws, error)
-    empty = strata.aim.replace(domains=1 * (strata.trials > 0))
-    for target in (strata.aim, empty):
+    empty = strata.target.replace(domains=1 * (strata.trials > 0))
+    for target in (strata.target, empty):
         before, after = (each.target_draws(target, 1)[..., 0] for each in (free, fit))
         expected = np.average(before, weights=weights)
         assert expected - before.mean() > before.std() / 2

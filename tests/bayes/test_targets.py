@@ -47,15 +47,15 @@ def test_areas_follow_their_data_and_add_up(poll, poll_posterior, areas):
     assert np.all(np.abs(found.estimate[:5] - truth) < (found.high - found.low)[:5])
     assert np.ptp(found.estimate[:5]) > 0.25
     assert (found.high - found.low)[5] > 2 * (found.high - found.low)[:5].max()
-    shares = areas.total(poll.aim.shares)
+    shares = areas.total(poll.target.shares)
     assert found.estimate @ shares == pytest.approx(poll_posterior.estimate, abs=1e-12)
     np.testing.assert_allclose(poll_posterior.target_draws(areas, 1) @ shares, poll_posterior.draws)
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(2, 9))
 def test_any_domains_add_up(poll, poll_posterior, seed, count):
-    target = poll.aim.replace(domains=np.random.default_rng(seed).permutation(120) % count)
-    total = poll_posterior.estimates(target, 1) @ target.total(poll.aim.shares)
+    target = poll.target.replace(domains=np.random.default_rng(seed).permutation(120) % count)
+    total = poll_posterior.estimates(target, 1) @ target.total(poll.target.shares)
     assert total == pytest.approx(poll_posterior.estimate, abs=1e-12)
 
 
@@ -68,7 +68,7 @@ def test_renumbered_domains_and_a_rebuilt_fit_give_the_same_draws(poll, poll_pos
 def test_domains_that_split_cells_have_the_spread_of_their_own_units(posterior):
     strata = posterior.sample
     few = np.isin(np.arange(len(strata)), np.flatnonzero(strata.trials == 0)[:4])
-    draws = posterior.target_draws(strata.aim.replace(domains=1 - few), 1)[..., 0]
+    draws = posterior.target_draws(strata.target.replace(domains=1 - few), 1)[..., 0]
     each = posterior.stratum_table(0.68).iloc[few.argmax()]
     assert draws.mean() == pytest.approx(each["estimate"], abs=4 * draws.std() / np.sqrt(1000))
     assert 0.3 < draws.std() / ((each["high"] - each["low"]) / 2) < 0.8

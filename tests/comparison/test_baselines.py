@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import gmle_ppl as gp
-from gmle_ppl.comparison.baselines import CollapseFit, NaiveFit
-from gmle_ppl.comparison.raking import RakingFit
+from gmle_ppl.baselines.naive import CollapseFit, NaiveFit
+from gmle_ppl.baselines.raking import RakingFit
 
 seeds = st.integers(0, 2**32)
 
@@ -64,7 +64,7 @@ def test_naive_covers_in_sparse_strata():
     rng, domains = np.random.default_rng(1), np.repeat(np.arange(2000), 20)
     trials, p = 1 + rng.poisson(1, domains.size), rng.beta(1, 2, domains.size)
     strata = gp.Strata(rng.binomial(trials, p), trials, size=rng.lognormal(0, 1, domains.size))
-    target = strata.aim.replace(domains=domains)
+    target = strata.target.replace(domains=domains)
     _, low, high = NaiveFit(strata).summarise(target)
     coverage = np.mean((low < target.average(p)) & (target.average(p) < high))
     assert 0.95 - 3 * np.sqrt(0.95 * 0.05 / 2000) < coverage < 0.99
@@ -78,7 +78,7 @@ def test_a_domain_of_a_baseline_is_that_of_its_own_strata(kind, seed):
     trials[:3] = 1
     strata = gp.Strata(rng.binomial(trials, 0.4), trials, 6, rng.uniform(1, 9, 30))
     strata = strata.specify(odds_ratio=(1.5, 3))
-    joint = np.array(kind(strata).summarise(strata.aim.replace(domains=domains)))
+    joint = np.array(kind(strata).summarise(strata.target.replace(domains=domains)))
     alone = [np.ravel(kind(strata.select(domains == code)).summarise()) for code in range(3)]
     np.testing.assert_allclose(joint.T, alone, atol=1e-12)
 
@@ -122,7 +122,7 @@ def test_raking_against_a_regression_on_the_people(poll, part):
     root = np.sqrt(weights)
     slopes = np.linalg.lstsq(indicators * root[:, None], deviations * root)[0]
     error = np.linalg.norm(weights * (deviations - indicators @ slopes))
-    target = strata.aim.replace(domains=1 - inside.astype(int))
+    target = strata.target.replace(domains=1 - inside.astype(int))
     estimate, low, high = (column[0] for column in RakingFit(strata).summarise(target))
     assert estimate == pytest.approx(mean)
     assert high - low == pytest.approx(3.92 * error, rel=0.015)

@@ -251,7 +251,7 @@ def test_weighted_arms_read_apart_are_standardised_to_both():
     arms = (gp.read_strata(people, **reading, where={"arm": arm}) for arm in (1, 0))
     result = gp.contrast(*arms, estimators=["naive"])
     control = result.control.sample
-    np.testing.assert_allclose(result.treated.sample.aim.shares, np.array([3, 7, 11]) / 21)
+    np.testing.assert_allclose(result.treated.sample.target.shares, np.array([3, 7, 11]) / 21)
     assert (control.invited.tolist(), control.trials.tolist()) == ([2, 2, 2], [0, 1, 2])
     assert control.survey.stratum[control.survey.stratum >= 0].tolist() == [1, 2, 2]
     assert result.control.table.loc["naive", "estimate"] == pytest.approx(11 / 18)

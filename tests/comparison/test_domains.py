@@ -35,7 +35,7 @@ def test_domains_add_up_and_include_one_with_no_respondent(by_area, row):
 
 def test_the_joint_fit_beats_each_area_alone(poll, by_area):
     strata, p = poll
-    truth = strata.aim.replace(domains=strata.keys["area"]).average(p)
+    truth = strata.target.replace(domains=strata.keys["area"]).average(p)
     errors = by_area.domain_table["estimate"].unstack().sub(truth, axis=0).iloc[1:]
     squares = (errors**2).mean()
     assert squares["gmle"] < 0.6 * squares["naive"] < squares["collapse"]

@@ -13,7 +13,7 @@ Z = stats.norm.ppf(0.975)
 
 def textbook(strata):
     """The post-stratified mean, and Wald's margin."""
-    p, shares = strata.successes / strata.trials, strata.aim.shares
+    p, shares = strata.successes / strata.trials, strata.target.shares
     return shares @ p, Z * np.sqrt(shares**2 @ (p * (1 - p) / strata.trials))
 
 
@@ -51,7 +51,7 @@ def test_the_profile_matches_plain_em_on_the_tilted_likelihood():
         return counts @ np.log(tilted @ plain_em(tilted, counts, 3000))
 
     untilted = largest(0)
-    _, *ends = fit.space.ends(strata.aim, Z**2 / 2)
+    _, *ends = fit.space.ends(strata.target, Z**2 / 2)
     for sign, end in zip((-1, 1), ends, strict=True):
         dual = optimize.minimize_scalar(
             lambda s, sign=sign: (largest(sign * s) - untilted + Z**2 / 2) / s,

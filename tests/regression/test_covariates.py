@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import gmle_ppl as gp
-from gmle_ppl.regression.mrp import fit_mrp
+from gmle_ppl.baselines.mrp import fit_mrp
 
 
 def poll(rng, selection=0.0):
@@ -21,7 +21,7 @@ def poll(rng, selection=0.0):
     trials = rng.poisson(2.5 * size / size.mean() * np.exp(selection * (link - link.mean())))
     keys["area"] = keys["area"].map("area {:02}".format)
     strata = gp.Strata(rng.binomial(trials, expit(link)), trials, size=size, keys=keys)
-    return strata, strata.aim.replace(domains=codes[0]), expit(link)
+    return strata, strata.target.replace(domains=codes[0]), expit(link)
 
 
 def labels(strata, **choices):

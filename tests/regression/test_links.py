@@ -8,9 +8,9 @@ from scipy import integrate, optimize, stats
 from scipy.special import expit
 
 from gmle_ppl.regression.glmm import Counts, fit_link
-from gmle_ppl.regression.matrix import Covariance, ModelMatrix
 from gmle_ppl.regression.spread import Moments, under_odds_ratio
-from gmle_ppl.samples.design import Term
+from gmle_ppl.terms.matrix import Covariance, ModelMatrix
+from gmle_ppl.terms.term import Term
 
 
 def random_terms(rng, rows, pooled, doubt=0.7):

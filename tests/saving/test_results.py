@@ -11,9 +11,9 @@ import pytest
 import xarray as xr
 
 import gmle_ppl as gp
+from gmle_ppl.data import strata as strata_module
 from gmle_ppl.fit import Check
 from gmle_ppl.gmle import exact
-from gmle_ppl.samples import strata as strata_module
 from gmle_ppl.saving import fits
 
 

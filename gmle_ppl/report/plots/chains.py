@@ -63,7 +63,7 @@ def _draw(
     from arviz_plots import PlotCollection
 
     ax = style.prepared(ax)
-    aim = posterior.sample.aim
+    aim = posterior.sample.target
     values = posterior.target_draws(aim, aim.central_odds_ratio)[..., 0]
     places = {"chain": range(values.shape[0]), "draw": range(values.shape[1])}
     draws = xr.Dataset({"mean_p": (tuple(places), values)}, places)

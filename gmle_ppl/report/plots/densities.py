@@ -66,7 +66,7 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
 def _draws(source: Any, row: Row) -> tuple[Any, Any, tuple[float, float]]:
     """Posterior and prior draws of what `source` estimates, or None, and its range."""
     if not hasattr(source, "arms"):
-        aim = row.fit.sample.aim
+        aim = row.fit.sample.target
         return row.fit.target_draws(aim, aim.central_odds_ratio), _prior_draws(row.fit, 0), (0, 1)
     if source.measure != "difference":
         return source.measure_draws, None, (0, np.inf)

@@ -32,7 +32,7 @@ def response_floor(
     """
     _, fit, look = first_fit(source, "identified_range")
     level = getattr(source, "confidence_level", 0.95)
-    if "rate" not in fit.sample.parameters or fit.sample.target == "rate":
+    if "rate" not in fit.sample.parameters or fit.sample.parameter == "rate":
         raise ValueError(f"this plot needs a model with a response rate, not {fit.sample.model}")
     table = fit.sensitivity(min_rates, relative=relative, confidence_level=level).sort_index()
     ax, colour = style.prepared(ax), look["color"]

@@ -105,7 +105,7 @@ def target_label(source: Any) -> str:
         return _MEASURES[source.measure]
     sample = source.sample
     is_population = getattr(sample, "target_name", "") == "population"
-    return "population proportion" if is_population else f"mean {sample.target}"
+    return "population proportion" if is_population else f"mean {sample.parameter}"
 
 
 def rate_label(sample: Any) -> str:

@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.partition import cut_points
+from gmle_ppl.data.proportions import ProportionSample, responses
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import first_fit, one_sample, require, two_fits
-from gmle_ppl.samples.partition import cut_points
-from gmle_ppl.samples.proportions import ProportionSample, responses
 
 _LONGEST_LINEAR_AXIS = 30
 _CROWD, _PLACES_ON_AN_AXIS = 300, 300

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from gmle_ppl.comparison.baselines import CollapseFit, NaiveFit
+from gmle_ppl.baselines.naive import CollapseFit, NaiveFit
 from gmle_ppl.comparison.contrast import ARMS
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit, Groups
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.saving.format_1.gmle import BandedGMLEFit
 from gmle_ppl.saving.format_1.units import Banding, agree, read_sample, require
 from gmle_ppl.saving.netcdf import below
@@ -51,7 +51,7 @@ def migrate(groups: Groups, classes: Classes) -> Any:
 def _check_table(table: pd.DataFrame, fits: dict[str, Fit]) -> None:
     require(list(table.index) == list(fits), "the table's rows and the fits")
     for row, fit in fits.items():
-        again = fit.estimates(fit.sample.aim, 1.0)[0]
+        again = fit.estimates(fit.sample.target, 1.0)[0]
         require(agree([table.loc[row, "estimate"], fit.estimate], again), f"the table and {row}")
 
 

@@ -8,9 +8,9 @@ import xarray as xr
 from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.fit import Groups
-from gmle_ppl.samples.design import Design, Term
 from gmle_ppl.saving.format_1.units import Banding
 from gmle_ppl.saving.nodes import with_derived
+from gmle_ppl.terms.term import Design, Term
 
 _GROUPS_PER_DOUBLING = 2
 _NEGLIGIBLE_VARIANCE = 1e-3

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.attempts import Attempts
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.strata import Strata
+from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.saving.values import from_text
 
 _COLUMNS = ("successes", "trials", "invited", "size", "labels", "attempts", "outcomes")
@@ -63,7 +63,7 @@ def read_sample(dataset: xr.Dataset) -> tuple[Strata | Attempts, Banding]:
         columns["exposure"] = columns["size"]
     index, counts, share = map(column, ("cell_index", "cell_counts", "cell_share"))
     require((index >= 0) & (index < counts.size), "the units and their cells")
-    totals = [(np.ones(index.size), counts), (sample.aim.shares, share)] + [
+    totals = [(np.ones(index.size), counts), (sample.target.shares, share)] + [
         (getattr(sample, name), columns[name] * counts)
         for name in ("successes", "trials", "invited")
         if getattr(sample, name, None) is not None

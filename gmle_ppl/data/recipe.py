@@ -3,9 +3,9 @@
 import numpy as np
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.samples.axes import lattice_cover, proportion_axis
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.grid import Grid
+from gmle_ppl.data.axes import lattice_cover, proportion_axis
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.grid import Grid
 
 # Beyond these counts, 40 equally spaced nodes are too far apart to describe a stratum.
 _LARGEST_POISSON = 60

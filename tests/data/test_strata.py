@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
-from gmle_ppl.samples.cells import MAX_CELLS, group_index
-from gmle_ppl.samples.terms import size_steps
+from gmle_ppl.data.cells import MAX_CELLS, group_index
+from gmle_ppl.terms.building import size_steps
 
 
 @pytest.mark.parametrize(

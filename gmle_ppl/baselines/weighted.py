@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.direct import DirectFit, quotient
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.strata import Strata
-from gmle_ppl.samples.survey import Survey, Variance
+from gmle_ppl.baselines.direct import DirectFit, quotient
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
+from gmle_ppl.data.survey import Survey, Variance
 from gmle_ppl.target import Target
 
 # A variance below this is rounding error.

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.cells import group_index
+from gmle_ppl.data.keys import find_key, number_levels
 from gmle_ppl.limits import MAX_COEFFICIENTS, refuse_above
-from gmle_ppl.samples.cells import group_index
-from gmle_ppl.samples.design import Design, Kind, Term
-from gmle_ppl.samples.formula import Request, parse_formula
-from gmle_ppl.samples.keys import find_key, number_levels
+from gmle_ppl.terms.formula import Request, parse_formula
+from gmle_ppl.terms.term import Design, Kind, Term
 from gmle_ppl.validation import MISSING_LEVEL
 
 PRIORS: dict[str, tuple[float, float]] = {

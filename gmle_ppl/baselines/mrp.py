@@ -8,15 +8,15 @@ import numpy as np
 from scipy.special import expit
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit, Groups
 from gmle_ppl.regression.glmm import Counts, LinkFit, fit_link
-from gmle_ppl.regression.matrix import Covariance, ModelMatrix
 from gmle_ppl.regression.saved import link_from_dataset, link_to_dataset
 from gmle_ppl.regression.sizes import allowing_for_sizes
 from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
-from gmle_ppl.samples.design import Term
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target, finite_eta
+from gmle_ppl.terms.matrix import Covariance, ModelMatrix
+from gmle_ppl.terms.term import Term
 
 _SLOPE_SPREAD = 2.5
 _STEP = 0.5

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtr
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.axes import proportion_axis
-from gmle_ppl.samples.base import Parameter, Sample
-from gmle_ppl.samples.cells import Cells, collapse_units, count_pools, proportion_pools
-from gmle_ppl.samples.densities import log_binomial
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition, floor_count, range_partition
-from gmle_ppl.samples.proportions import proportion_parameter
+from gmle_ppl.data.axes import proportion_axis
+from gmle_ppl.data.cells import Cells, collapse_units, count_pools, proportion_pools
+from gmle_ppl.data.densities import log_binomial
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition, floor_count, range_partition
+from gmle_ppl.data.proportions import proportion_parameter
+from gmle_ppl.data.sample import Parameter, Sample
 from gmle_ppl.validation import Checker, as_column, check_same_order
 
 
@@ -33,7 +33,7 @@ class BinomialCounts(Sample):
     """
 
     model = "binomial counts"
-    target = "p"
+    parameter = "p"
 
     def __init__(self, successes: ArrayLike, trials: ArrayLike) -> None:
         check_same_order(successes=successes, trials=trials)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.samples.design import Term
+from gmle_ppl.terms.term import Term
 
 INTERCEPT_SPREAD = 10.0
 

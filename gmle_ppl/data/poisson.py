@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import pdtr
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.axes import rate_axis
-from gmle_ppl.samples.base import Parameter, Sample
-from gmle_ppl.samples.cells import Cells, collapse_units, scale_pools
-from gmle_ppl.samples.densities import log_poisson
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition, floor_count, range_partition
-from gmle_ppl.samples.proportions import rate_parameter
+from gmle_ppl.data.axes import rate_axis
+from gmle_ppl.data.cells import Cells, collapse_units, scale_pools
+from gmle_ppl.data.densities import log_poisson
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition, floor_count, range_partition
+from gmle_ppl.data.proportions import rate_parameter
+from gmle_ppl.data.sample import Parameter, Sample
 from gmle_ppl.validation import Checker, as_column, check_same_order
 
 
@@ -31,7 +31,7 @@ class PoissonCounts(Sample):
     """
 
     model = "Poisson counts"
-    target = "rate"
+    parameter = "rate"
 
     def __init__(self, events: ArrayLike, exposure: ArrayLike = 1.0) -> None:
         check_same_order(events=events, exposure=exposure)

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.proportions import ProportionSample
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit, Groups
 from gmle_ppl.interval import normal_deviate
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.proportions import ProportionSample
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target, finite_eta, with_unobserved
 
 _POINTS_FOR_ETA = 17

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import logit
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.axes import proportion_axis
-from gmle_ppl.samples.base import Parameter, Sample
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.recipe import unit_axis
+from gmle_ppl.data.axes import proportion_axis
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.recipe import unit_axis
+from gmle_ppl.data.sample import Parameter, Sample
 
 RESPONSE_COVER = 0.4
 """A stratum with many observations shows its p, so its response rate needs only a rough grid."""
@@ -73,7 +73,7 @@ class ProportionSample(Sample):
     The parameters are "rate", the chance of a response, and "p".
     """
 
-    target = "p"
+    parameter = "p"
     default_points = 40
 
     successes: IntArray
@@ -118,4 +118,4 @@ class ProportionSample(Sample):
     @property
     def empty_population_share(self) -> float:
         """The share of the target population in units with no observation."""
-        return float(self.aim.shares @ (self.trials == 0))
+        return float(self.target.shares @ (self.trials == 0))

@@ -3,16 +3,16 @@
 import numpy as np
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.direct import (
+from gmle_ppl.baselines.direct import (
     DirectFit,
     by_unit,
     eta_of_p,
     quotient,
     wilson,
 )
+from gmle_ppl.data.proportions import ProportionSample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.interval import Estimate, normal_deviate
-from gmle_ppl.samples.proportions import ProportionSample
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target, with_unobserved
 
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.axes import location_axis
-from gmle_ppl.samples.base import Parameter, Sample
-from gmle_ppl.samples.cells import Cells, collapse_units, scale_pools
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition, range_partition
+from gmle_ppl.data.axes import location_axis
+from gmle_ppl.data.cells import Cells, collapse_units, scale_pools
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition, range_partition
+from gmle_ppl.data.sample import Parameter, Sample
 from gmle_ppl.validation import Checker, as_column, check_same_order
 
 
@@ -32,7 +32,7 @@ class NormalMeans(Sample):
     """
 
     model = "normal means"
-    target = "theta"
+    parameter = "theta"
 
     def __init__(
         self,

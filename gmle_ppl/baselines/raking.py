@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.direct import DirectFit, by_unit, quotient
+from gmle_ppl.baselines.direct import DirectFit, by_unit, quotient
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.strata import Strata
 from gmle_ppl.raking import rake
-from gmle_ppl.samples.base import Sample
-from gmle_ppl.samples.strata import Strata
 from gmle_ppl.target import Target
 
 _MISS_WORTH_A_REMARK = 0.01
@@ -36,7 +36,7 @@ class RakingFit(DirectFit):
         margins = [term.codes for term in terms] or [np.zeros(len(sample), np.int64)]
         answered = [np.bincount(codes, trials) > 0 for codes in margins]
         reached = np.all([seen[codes] for seen, codes in zip(answered, margins, strict=True)], 0)
-        totals = [np.bincount(codes, sample.aim.shares * reached) for codes in margins]
+        totals = [np.bincount(codes, sample.target.shares * reached) for codes in margins]
         self._seen = np.flatnonzero(trials)
         self._margins = [codes[self._seen] for codes in margins]
         self._levels = sum(map(np.count_nonzero, answered)) - len(margins)

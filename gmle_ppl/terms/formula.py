@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gmle_ppl.samples.keys import find_key
+from gmle_ppl.data.keys import find_key
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.axes import rate_axis
-from gmle_ppl.samples.base import Parameter
-from gmle_ppl.samples.binomial import binomial_neighbourhoods
-from gmle_ppl.samples.cells import Cells, count_pools
-from gmle_ppl.samples.densities import log_binomial, log_poisson
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
-from gmle_ppl.samples.proportions import (
+from gmle_ppl.data.axes import rate_axis
+from gmle_ppl.data.binomial import binomial_neighbourhoods
+from gmle_ppl.data.cells import Cells, count_pools
+from gmle_ppl.data.densities import log_binomial, log_poisson
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition, checked_outcomes, least_count
+from gmle_ppl.data.proportions import (
     RESPONSE_COVER,
     ProportionSample,
     exposure,
@@ -23,8 +22,9 @@ from gmle_ppl.samples.proportions import (
     responses,
     shifted_chance,
 )
-from gmle_ppl.samples.recipe import poisson_pair_grid
-from gmle_ppl.samples.strata_partition import LARGEST_LISTED, chosen_table, default_table
+from gmle_ppl.data.recipe import poisson_pair_grid
+from gmle_ppl.data.sample import Parameter
+from gmle_ppl.data.strata_partition import LARGEST_LISTED, chosen_table, default_table
 
 
 class StrataModel(ProportionSample):

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import bdtr
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.densities import log_binomial
-from gmle_ppl.samples.partition import Partition, cut_points, floor_count
+from gmle_ppl.data.densities import log_binomial
+from gmle_ppl.data.partition import Partition, cut_points, floor_count
 
 LARGEST_LISTED = 20_000
 """Strata with more observations than this share the last cell."""

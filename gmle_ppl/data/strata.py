@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
+from gmle_ppl.data.cells import Cells, collapse_units, group_index
+from gmle_ppl.data.effective import count_steps, design_effect, effective_counts
+from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.specification import Specification
+from gmle_ppl.data.strata_model import StrataModel, count_neighbourhoods
+from gmle_ppl.data.survey import Survey
 from gmle_ppl.reading.pipeline import read_tallies
 from gmle_ppl.reading.request import Request
-from gmle_ppl.samples.cells import Cells, collapse_units, group_index
-from gmle_ppl.samples.design import Design
-from gmle_ppl.samples.effective import count_steps, design_effect, effective_counts
-from gmle_ppl.samples.keys import find_key, number_levels
-from gmle_ppl.samples.specification import Specification
-from gmle_ppl.samples.strata_model import StrataModel, count_neighbourhoods
-from gmle_ppl.samples.survey import Survey
-from gmle_ppl.samples.terms import Predictors, build_design
 from gmle_ppl.target import Target
+from gmle_ppl.terms.building import Predictors, build_design
+from gmle_ppl.terms.term import Design
 from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
 _COLUMNS = ("successes", "trials", "invited", "size", "labels", "index")
@@ -202,7 +202,7 @@ class Strata(StrataModel):
         return self.spec.target or ("strata" if self.size is None else "population")
 
     @cached_property
-    def aim(self) -> Target:
+    def target(self) -> Target:
         weights: Any = None if self.target_name == "strata" else self.size
         if weights is None and self.target_name == "population":
             weights = self.invited

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Atoms, FloatArray, IntArray
+from gmle_ppl.data.cells import Cells, collapse_units
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition
+from gmle_ppl.data.sample import Parameter, Sample
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.samples.base import Parameter, Sample
-from gmle_ppl.samples.cells import Cells, collapse_units
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition
 from gmle_ppl.validation import Checker, as_column
 
 
@@ -60,8 +60,8 @@ class CustomSample(Sample):
         self._log_likelihood = log_likelihood
         self._axes = {name: np.unique(np.asarray(v, dtype=float)) for name, v in axes.items()}
         self.given_grid(self._axes)
-        self.target = list(axes)[-1] if target is None else target
-        if self.target not in axes:
+        self.parameter = list(axes)[-1] if target is None else target
+        if self.parameter not in axes:
             raise ValueError(f"target must be one of {list(axes)}; got {target!r}")
 
     def find_cells(self) -> tuple[Cells, IntArray]:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.samples.cells import group_index, label_of_each
-from gmle_ppl.samples.survey import Survey
+from gmle_ppl.data.cells import group_index, label_of_each
+from gmle_ppl.data.survey import Survey
 
 # A group gets half its own scale when its people, times their squared log weight, reach this.
 _HALF_OWN_SCALE = 100.0

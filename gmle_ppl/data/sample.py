@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import Atoms, FloatArray, IntArray
-from gmle_ppl.samples.cells import Cells
-from gmle_ppl.samples.design import Design
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition
-from gmle_ppl.samples.specification import Specification
+from gmle_ppl.data.cells import Cells
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition
+from gmle_ppl.data.specification import Specification
 from gmle_ppl.target import Target
+from gmle_ppl.terms.term import Design
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Sample(metaclass=_FrozenOnceMade):
 
     model: str
     """The model in words."""
-    target: str
+    parameter: str
     """The parameter whose mean is the estimate."""
     default_points = 300
     """Base nodes on each axis of the default grid."""
@@ -115,7 +115,7 @@ class Sample(metaclass=_FrozenOnceMade):
         return {name: value for name, value in vars(self).items() if name != "memo"}
 
     @cached_property
-    def aim(self) -> Target:
+    def target(self) -> Target:
         """The target that `spec` asks for."""
         return Target(np.ones(len(self)), at_hand=False)
 

@@ -42,7 +42,7 @@ def test_every_model_keeps_the_same_contract(sample, truth, method):
     interval = fit.confidence_interval(0.999)
     assert interval.low < min(truth, fit.estimate) < max(truth, fit.estimate) < interval.high
     assert fit.posterior_means().mean() == pytest.approx(fit.estimate)
-    assert float((fit.mixing * fit.mixing[sample.target]).sum()) == pytest.approx(fit.estimate)
+    assert float((fit.mixing * fit.mixing[sample.parameter]).sum()) == pytest.approx(fit.estimate)
 
 
 @pytest.mark.parametrize(("sample", "truth"), one_parameter_samples()[:3])

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Atoms, FloatArray, IntArray
-from gmle_ppl.samples.cells import Cells, collapse_units
-from gmle_ppl.samples.densities import log_sequence
-from gmle_ppl.samples.grid import Grid
-from gmle_ppl.samples.partition import Partition, checked_outcomes, least_count
-from gmle_ppl.samples.proportions import ProportionSample
+from gmle_ppl.data.cells import Cells, collapse_units
+from gmle_ppl.data.densities import log_sequence
+from gmle_ppl.data.grid import Grid
+from gmle_ppl.data.partition import Partition, checked_outcomes, least_count
+from gmle_ppl.data.proportions import ProportionSample
 from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
 LOWEST_TRUNCATED_RATE = 1e-4

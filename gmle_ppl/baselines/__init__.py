@@ -1,0 +1,1 @@
+"""The estimators that the GMLE is set beside, one file each."""

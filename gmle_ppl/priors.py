@@ -1,0 +1,35 @@
+"""Every prior of the model. The GMLE, MRP and the posterior share them.
+
+All are on the scale of a link, such as the logit. docs/methods.md gives the same table.
+"""
+
+from typing import NamedTuple
+
+
+class LogNormal(NamedTuple):
+    """A prior on a standard deviation. A `log_sd` of 0 fixes it at its `median`."""
+
+    median: float
+    log_sd: float
+
+
+INTERCEPT_SD = 3.0
+"""Of the mean of G in each link. On the logit this is about as wide as Jeffreys's prior."""
+
+STRATUM_SPREAD = LogNormal(0.5, 0.7)
+"""Of both standard deviations of the normal G: that of u, and that of v given u."""
+
+SLOPE_SD = 0.5
+"""Of the change in v for one standard deviation of u."""
+
+KEY_SPREAD = LogNormal(0.25, 0.8)
+"""Of the random effects of a key's levels."""
+
+SLOPE_SPREAD = LogNormal(0.12, 0.8)
+"""Of the coefficient of a standardised predictor, or of the logarithm of size."""
+
+BASIS_SPREAD = LogNormal(0.035, 0.8)
+"""Of the coefficients of a term with many columns, such as an area's composition."""
+
+TAIL_DEGREES = 4.0
+"""A key's effects on the outcome follow Student's t with this many degrees of freedom."""

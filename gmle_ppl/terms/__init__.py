@@ -1,0 +1,1 @@
+"""The terms of the regression: what they are, how they are chosen, and their model matrix."""
