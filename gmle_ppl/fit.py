@@ -60,6 +60,15 @@ class Fit(ABC):
     remark: str = ""
     """A few words for the table."""
 
+    mixing: Any = None
+    """G, as weights along "atom" with a coordinate for each parameter. None if there is no G."""
+
+    trace: Any = None
+    """The ArviZ DataTree of a fit that was sampled, and otherwise None."""
+
+    prior: Any = None
+    """The `DPPrior` of a Dirichlet-process posterior, and otherwise None."""
+
     @abstractmethod
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         """Return each domain's estimate, at this one value in place of the target's odds ratio."""

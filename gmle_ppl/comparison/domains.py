@@ -18,7 +18,7 @@ from gmle_ppl.limits import MAX_DOMAINS, refuse_above
 from gmle_ppl.target import Target
 
 # What describes the joint fit, and so is the same for all its domains.
-_JOINT = ("mixing", "trace", "log_likelihood", "gap", "method", "prior", "problems")
+_JOINT = ("log_likelihood", "gap", "method", "problems")
 
 
 def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
@@ -144,6 +144,11 @@ class DomainFit(Fit):
 
     def __init__(self, whole: Fit, rows: IntArray, sample: Sample) -> None:
         self.whole, self.rows, self.sample, self.remark = whole, rows, sample, whole.remark
+        self.trace, self.prior = whole.trace, whole.prior
+
+    @property
+    def mixing(self) -> Any:
+        return self.whole.mixing
 
     def _lifted(self, target: Target) -> Target:
         """The same target among all the strata. The others form a last domain."""

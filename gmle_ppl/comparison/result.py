@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
@@ -70,6 +70,8 @@ class BaseResult(ABC):
         Each row's `ladder`, once it has been computed.
     whole, label
         For one domain, the result that it is part of, and its label there.
+    preferred
+        The row that `led_by` chose, if any.
     """
 
     table: pd.DataFrame
@@ -79,6 +81,7 @@ class BaseResult(ABC):
     ladders: dict[str, pd.DataFrame] = field(default_factory=dict)
     whole: Self | None = None
     label: Hashable = None
+    preferred: str | None = None
 
     if TYPE_CHECKING:
         # A comparison has these as fields, and a contrast takes them from its arms.
@@ -169,7 +172,26 @@ class BaseResult(ABC):
     def leading(self) -> str:
         """The row to quote: the GMLE, or else the posterior or MRP, or else the first to answer."""
         answered = [row for row in self.table.index if row not in self.failed] or self.table.index
-        return max(answered, key=lambda row: getattr(self._estimator(row), "precedence", 0))
+        usual = max(answered, key=lambda row: getattr(self._estimator(row), "precedence", 0))
+        return self.preferred or usual
+
+    def led_by(self, estimator: str | None) -> Self:
+        """Return the same result with this row as `leading`. None changes nothing."""
+        if estimator is None:
+            return self
+        if estimator not in (rows := [row for row in self.table.index if row not in self.failed]):
+            raise ValueError(f"the leading row must be among {rows}; got {estimator!r}")
+        return replace(self, preferred=estimator)
+
+    @property
+    def arms(self) -> Mapping[str, Any]:
+        """A contrast's two comparisons by name. A comparison has none."""
+        return {}
+
+    @property
+    def null_value(self) -> float | None:
+        """The value that means no effect. A comparison has none."""
+        return None
 
     @property
     def domain_name(self) -> str:

@@ -41,6 +41,8 @@ class Attempts(ProportionSample):
     0.25
     """
 
+    units = "people"
+
     def __init__(
         self, attempts: ArrayLike, outcomes: Any, max_attempts: int, *, truncated: bool = False
     ) -> None:

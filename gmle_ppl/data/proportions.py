@@ -78,6 +78,8 @@ class ProportionSample(Sample):
 
     successes: IntArray
     trials: IntArray
+    outcome = ""
+    truncated = False
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:

@@ -65,6 +65,9 @@ class Sample(metaclass=_FrozenOnceMade):
     fixed_nodes = False
     """Whether the axes list every value that a parameter may take."""
 
+    units = "units"
+    """What one entry of the data is, in the plural."""
+
     name = ""
     notes: tuple[str, ...] = ()
     labels: NDArray[Any] | None = None

@@ -65,6 +65,8 @@ class Strata(StrataModel):
     array([2, 0, 5])
     """
 
+    units = "strata"
+
     def __init__(
         self,
         successes: ArrayLike,

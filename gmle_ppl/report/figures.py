@@ -38,7 +38,7 @@ def assumption_pictures(result: Any, ladder: pd.DataFrame, value: float | None) 
         return pictures
     caption = "The answer if the unobserved differ from the observed in their own group."
     pictures.append(_picture(partial(plots.tipping_point, result, value), "Tipping point", caption))
-    if hasattr(result, "arms"):
+    if result.arms:
         caption = "Each arm gets its own odds ratio. Thin lines give the estimate."
         draw = partial(plots.tipping_map, result, value)
         pictures.append(_picture(draw, "Two-way map", caption, height=4.2))

@@ -36,7 +36,7 @@ def render_page(
     # A domain's model, and so its diagnostics, are those of the joint fit.
     joint: Any = result.whole or result
     parts = []
-    for name, part in getattr(joint, "arms", {"": joint}).items():
+    for name, part in (joint.arms or {"": joint}).items():
         checks, effects = run_checks(part, refit=False), part.effects
         parts.append(
             {

@@ -19,13 +19,13 @@ _RATIOS = {"ratio": "the share with {} is", "odds_ratio": "the odds of {} are"}
 
 def samples(result: Any) -> list[Any]:
     """Return the data of a comparison, or of both arms of a contrast."""
-    return [part.sample for part in getattr(result, "arms", {"": result}).values()]
+    return [part.sample for part in (result.arms or {"": result}).values()]
 
 
 def title(result: Any) -> str:
     """Name a report by its data."""
     names = dict.fromkeys(sample.name for sample in samples(result) if sample.name)
-    plain = "Treated against control" if hasattr(result, "arms") else "An estimated proportion"
+    plain = "Treated against control" if result.arms else "An estimated proportion"
     return " against ".join(names) or plain
 
 
@@ -65,7 +65,7 @@ def answer(result: Any) -> str:
 
 def _premise(result: Any) -> str:
     """What the leading row takes for granted of those whom it did not see."""
-    sample, is_contrast = samples(result)[0], hasattr(result, "arms")
+    sample, is_contrast = samples(result)[0], result.arms
     specs = [each.spec for each in samples(result)]
     spec = specs[0]
     if any(other.odds_ratio != spec.odds_ratio for other in specs):
@@ -100,7 +100,7 @@ def facts(result: Any) -> dict[str, str]:
         return {**found, "Data": sample.name}
     keys = [str(key) for key in sample.covariates if key not in sample.predictors]
     groups = f"{len(sample):,}" + (f", by {_listed(keys)}" if keys else "")
-    if hasattr(result, "arms"):
+    if result.arms:
         both = result.overlap["both"]
         groups += f"; {both:.0%} of the population is in groups with both treated and untreated"
         observed = f"{counts[0]} treated and {counts[1]} untreated"
@@ -146,7 +146,7 @@ def tipping(result: Any, value: float) -> str:
         return ""
     goal = f"{value:g}" + (" (no effect)" if value == getattr(result, "null_value", None) else "")
     who = "those not observed would need {} times the odds of those observed in the same group"
-    if hasattr(result, "arms"):
+    if result.arms:
         who = "the odds ratio would have to be {} in the treated arm, and its inverse in the other"
     sentence = f"No odds ratio brings the estimate to {goal}."
     if 0 < point.estimate < np.inf:

@@ -84,7 +84,7 @@ def tipping_point(
             ax.plot(tip.estimate, value, "o", color=style.INK, label=label)
     ax.set(xscale="log", xlim=(1 / reach, reach), ylabel=target_label(result))
     _ratio_ticks(ax.xaxis, reach)
-    ax.set_xlabel(_OPPOSED_ODDS if hasattr(result, "arms") else _ODDS)
+    ax.set_xlabel(_OPPOSED_ODDS if result.arms else _ODDS)
     style.legend_above(ax)
     return ax
 
@@ -106,7 +106,7 @@ def tipping_map(
         Where to draw.
     """
     colour = _colour(result, estimator)
-    if not hasattr(result, "arms"):
+    if not result.arms:
         raise ValueError("this plot needs a result of contrast; tipping_point draws one sample")
     value = result.null_value if value is None else value
     table = result.tipping_map(estimator)

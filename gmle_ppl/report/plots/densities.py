@@ -28,7 +28,7 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
     ax
         Where to draw.
     """
-    arms = list(getattr(source, "arms", {"": source}).values())
+    arms = list(getattr(source, "arms", {}).values()) or [source]
     profiled = fits_of(arms[0], "identified_range")[:1]
     sampled = fits_of(arms[0], "trace", whole=False)[:1]
     if not profiled and not sampled:
@@ -65,7 +65,7 @@ def uncertainty(source: Any, *, ax: Axes | None = None) -> Axes:
 
 def _draws(source: Any, row: Row) -> tuple[Any, Any, tuple[float, float]]:
     """Posterior and prior draws of what `source` estimates, or None, and its range."""
-    if not hasattr(source, "arms"):
+    if not getattr(source, "arms", None):
         aim = row.fit.sample.target
         return row.fit.target_draws(aim, aim.central_odds_ratio), _prior_draws(row.fit, 0), (0, 1)
     if source.measure != "difference":

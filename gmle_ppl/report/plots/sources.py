@@ -34,6 +34,8 @@ class Row(NamedTuple):
 
 def offers(fit: object, member: str) -> bool:
     """Whether a fit has a member. Unlike ``hasattr``, this does not compute it."""
+    if member in ("mixing", "trace", "prior"):
+        return getattr(fit, member) is not None
     return member in dir(fit)
 
 
@@ -57,7 +59,7 @@ def result_of(source: object) -> Any:
 
 def one_sample(source: object) -> Any:
     """Return anything but a contrast."""
-    if hasattr(source, "arms"):
+    if isinstance(source, BaseResult) and source.arms:
         raise ValueError("this plot needs one arm of a contrast, such as result.treated")
     return source
 
