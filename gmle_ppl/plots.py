@@ -1,4 +1,39 @@
-"""The plots, under their public name."""
+"""Plots of results, fits and studies.
 
-from gmle_ppl.report.plots import *  # noqa: F403
-from gmle_ppl.report.plots import __all__ as __all__
+Each takes `ax` and returns the Axes that it drew on. Without `ax` it opens a pyplot figure. An
+estimator has the same colour, from `COLOURS`, in every plot.
+"""
+
+from gmle_ppl.report.plots.assumptions import (
+    ladder,
+    prior_sensitivity,
+    response_floor,
+    tipping_map,
+    tipping_point,
+)
+from gmle_ppl.report.plots.distributions import mixing, mixings
+from gmle_ppl.report.plots.intervals import domains, effects, estimates, study
+from gmle_ppl.report.plots.posterior import rank, trace, uncertainty
+from gmle_ppl.report.plots.strata import cell_frequencies, data, shrinkage
+from gmle_ppl.report.plots.style import COLOURS
+
+__all__ = [
+    "COLOURS",
+    "cell_frequencies",
+    "data",
+    "domains",
+    "effects",
+    "estimates",
+    "ladder",
+    "mixing",
+    "mixings",
+    "prior_sensitivity",
+    "rank",
+    "response_floor",
+    "shrinkage",
+    "study",
+    "tipping_map",
+    "tipping_point",
+    "trace",
+    "uncertainty",
+]

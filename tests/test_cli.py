@@ -107,6 +107,17 @@ def test_every_keyword_is_an_option():
         assert keywords(*shared, *own) - offered == {"prior", "progress", "rng"}
 
 
+def test_the_reports_words_and_leading_row(counts, tmp_path):
+    page, rows = tmp_path / "page.html", ["--estimators", "naive,gmle"]
+    words = ["--title", "Turnout", "--outcome-label", "voted"]
+    done = run("compare", counts, *rows, *words, "--leading", "naive", "--ladder", "--report", page)
+    assert "The naive row under each assumption" in done.stdout
+    for phrase in ("<title>Turnout<", "share of “voted”", "the row “naive”"):
+        assert phrase in page.read_text("utf-8")
+    assert "need --report" in run("compare", counts, *words).stderr
+    assert "--leading must be among" in run("compare", counts, *rows, "--leading", "x").stderr
+
+
 def test_ladder_and_tipping_point(counts):
     flags = ("--no-posterior", "--by", "region", "--ladder", "--tipping-point", 0.95)
     result = gp.compare(gp.read_strata(counts), by="region", posterior=False)

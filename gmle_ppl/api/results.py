@@ -1,6 +1,6 @@
 """Results that print, render and save themselves. Each method imports only what it needs."""
 
-from gmle_ppl.atomic import FilePath
+from gmle_ppl.atomic import FilePath, check_writable, write_atomically
 from gmle_ppl.comparison.comparison import BaseComparison
 from gmle_ppl.comparison.contrast import BaseContrast
 from gmle_ppl.comparison.result import BaseResult
@@ -9,19 +9,43 @@ from gmle_ppl.comparison.result import BaseResult
 class _Presented(BaseResult):
     def to_csv(self) -> str:
         """Return `full_table` as CSV in which no label can act as a spreadsheet formula."""
-        from gmle_ppl.report.text import safe_csv
+        from gmle_ppl.report.tables import safe_csv
 
         return safe_csv(self.full_table)
 
-    def to_html(self, path: FilePath | None = None, *, tipping_point: float | None = None) -> str:
+    def to_html(
+        self,
+        path: FilePath | None = None,
+        *,
+        title: str | None = None,
+        outcome: str | None = None,
+        leading: str | None = None,
+        tipping_point: float | None = None,
+    ) -> str:
         """Return a self-contained report, and write it to `path` if one is given.
 
-        `tipping_point` is a value whose tipping point to show; a contrast shows that of no effect.
         The report fits nothing, so its ladder has floors only if `ladder` has been called.
+
+        Parameters
+        ----------
+        title
+            The page's heading. The default names the outcome and the domains.
+        outcome
+            What a success is, in the reader's words, such as "voted".
+        leading
+            The row that gives the answer, the domains and the assumptions.
+        tipping_point
+            A value whose tipping point to show. A contrast's default is no effect.
         """
+        from gmle_ppl.comparison.findings import Findings
         from gmle_ppl.report.page import render_page
 
-        return render_page(self, path, tipping_point=tipping_point)
+        if path is not None:
+            check_writable(path)
+        page = render_page(Findings.of(self.led_by(leading), tipping_point), title, outcome)
+        if path is not None:
+            write_atomically(path, page.encode())
+        return page
 
     def save(self, path: FilePath) -> None:
         """Write everything, trace included, to one netCDF file that `load` opens."""
@@ -30,7 +54,7 @@ class _Presented(BaseResult):
         save(self, path)
 
     def __repr__(self) -> str:
-        from gmle_ppl.report.text import result_text
+        from gmle_ppl.report.tables import result_text
 
         return result_text(self)
 

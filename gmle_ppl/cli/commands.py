@@ -54,7 +54,7 @@ def compare(
     from gmle_ppl.comparison.result import whole_seed
 
     output, choices = Output(**take_keywords(given, Output)), take_keywords(given, gp.compare)
-    output.check(input_files(file, reading=given))
+    output.check(input_files(file, reading=given), choices["estimators"])
     if given["attempts"] is not None and (thin, output.tipping_point) != (None, None):
         raise click.UsageError("--thin and --tipping-point do not apply to call-back data")
     sample, seed = load_sample(file, example, given), whole_seed(seed)
@@ -79,7 +79,7 @@ def contrast(file: Path, control_file: Path | None, seed: int | None, **given: A
     # These name values in the file, and not the arms that `contrast` takes.
     levels = {name: given.pop(name) for name in ("treated", "control")}
     output, choices = Output(**take_keywords(given, Output)), take_keywords(given, gp.contrast)
-    output.check(input_files(file, control_file, reading=given))
+    output.check(input_files(file, control_file, reading=given), choices["estimators"])
     choices["odds_ratio"] = {
         arm: given.pop(f"{arm}_odds_ratio") or choices["odds_ratio"] for arm in levels
     }
@@ -116,7 +116,7 @@ def check(
     **reading: Any,
 ) -> None:
     """Thin the data, and show how each estimator holds up."""
-    from gmle_ppl.report.text import printable
+    from gmle_ppl.report.tables import printable
 
     strata = load_sample(file, example, reading)
     for line in (strata.name, *strata.notes):

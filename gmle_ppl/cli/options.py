@@ -146,6 +146,9 @@ output = _together(
     ),
     _run,
     click.option("--report", type=_OUTPUT, help="Also write an HTML report."),
+    click.option("--title", help="The report's heading."),
+    click.option("--outcome-label", help="What the report calls a success, such as 'voted'."),
+    click.option("--leading", metavar="NAME", help="The row to quote. [default: gmle]"),
     click.option("--save", type=_OUTPUT, help="Also write everything to a netCDF file."),
 )
 arms = _together(

@@ -18,23 +18,33 @@ class Output:
 
     form: str
     report: Path | None
+    title: str | None
+    outcome_label: str | None
+    leading: str | None
     save: Path | None
     ladder: bool
     tipping_point: float | None
     arm: str = "both"
 
-    def check(self, inputs: Sequence[Path]) -> None:
-        """Refuse, before any long work, a path that cannot be written or would destroy another."""
+    def check(self, inputs: Sequence[Path], estimators: Sequence[str] | None) -> None:
+        """Refuse, before any long work, what cannot be given or would destroy a file."""
+        from gmle_ppl.comparison.registry import ESTIMATORS
+
+        if self.leading not in (None, *(rows := list(estimators or ESTIMATORS))):
+            raise click.UsageError(f"--leading must be among {rows}; got {self.leading!r}")
         taken = {path.resolve() for path in inputs}
         for path in filter(None, (self.report, self.save)):
             if path.resolve() in taken:
                 raise click.UsageError(f"{path} is already an input or an output of this command")
             taken.add(check_writable(path))
+        if self.report is None and (self.title or self.outcome_label):
+            raise click.UsageError("--title and --outcome-label need --report")
         if self.tipping_point is not None and not isfinite(self.tipping_point):
             raise click.UsageError("--tipping-point needs a finite number")
 
     def deliver(self, result: Any) -> None:
         """Print the result, and write its files even if nobody is reading."""
+        result = result.led_by(self.leading)
         wanted = self.ladder or self.tipping_point is not None
         with progress_bar("Varying the assumptions", None, enabled=wanted):
             analyses = self._analyses(result)
@@ -44,7 +54,8 @@ class Output:
             if self.save is not None:
                 result.save(self.save)
             if self.report is not None:
-                result.to_html(self.report, tipping_point=self.tipping_point)
+                words = {"title": self.title, "outcome": self.outcome_label}
+                result.to_html(self.report, **words, tipping_point=self.tipping_point)
 
     def _analyses(self, result: Any) -> dict[str, tuple[str, Any]]:
         """Return each table that was asked for, with its title, by its key in JSON."""
@@ -58,12 +69,10 @@ class Output:
         if (value := self.tipping_point) is not None:
             arm = {} if self.arm == "both" else {"arm": self.arm}
             point = result.tipping_point(value, **arm)
+            ratios = {"estimate": point.estimate, "low": point.low, "high": point.high}
             analyses["tipping_point"] = (
                 f"The odds ratio at which the {row} row, or its interval's end, gives the value",
-                pd.DataFrame(
-                    {name: getattr(point, name) for name in ("estimate", "low", "high")},
-                    pd.Index([value], name="value"),
-                ),
+                pd.DataFrame(ratios, pd.Index([value], name="value")),
             )
             if result.domains:
                 points = result.domain_tipping_points(value, **arm)
@@ -73,7 +82,7 @@ class Output:
     def _print(self, result: Any, analyses: dict[str, tuple[str, Any]]) -> None:
         from gmle_ppl.comparison.checks import decimals
         from gmle_ppl.comparison.result import strict_json
-        from gmle_ppl.report.text import printable, table_text
+        from gmle_ppl.report.tables import printable, table_text
 
         if self.form == "json":
             tables = {key: _records(table) for key, (_, table) in analyses.items()}
@@ -92,7 +101,7 @@ class Output:
 
 def print_table(table: Any, form: str) -> None:
     """Print a data frame as a table, JSON or CSV."""
-    from gmle_ppl.report.text import safe_csv, table_text
+    from gmle_ppl.report.tables import safe_csv, table_text
 
     if form == "json":
         click.echo(table.reset_index().to_json(orient="records", indent=2))

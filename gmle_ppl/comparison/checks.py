@@ -17,8 +17,8 @@ _MOST_UNSEEN = 0.2
 # that would be 6% as wide as the 95% interval; a far larger share marks a flat top.
 _TIE_LEVEL, _FLATTEST = 0.1, 0.25
 _LARGEST_PRIOR_SHIFT = 0.5  # in posterior standard deviations
-# Beyond these, refitting under five more priors would keep the reader waiting.
-_QUICK_CELLS, _QUICK_UNITS = 150, 1000
+# Beyond this many strata, refitting under five more priors would keep the reader waiting.
+_QUICK_UNITS = 200
 
 
 def run_checks(result: BaseComparison, *, refit: bool = True) -> list[Check]:
@@ -68,7 +68,7 @@ def _own_checks(row: str, fit: Fit, result: BaseComparison) -> list[Check]:
 
 def _unseen(result: BaseComparison) -> Check:
     share = result.sample.empty_population_share
-    if getattr(result.sample, "truncated", False):
+    if result.sample.truncated:
         return Check(
             "Unobserved share",
             "caution",
@@ -81,9 +81,10 @@ def _unseen(result: BaseComparison) -> Check:
 
 
 def _identification(result: BaseComparison, fit: Fit) -> Check:
-    aim = result.sample.target
+    target = result.sample.target
     ties, usual = (
-        np.concatenate(fit.ends(aim, aim.central_odds_ratio, level)) for level in (_TIE_LEVEL, 0.95)
+        np.concatenate(fit.ends(target, target.central_odds_ratio, level))
+        for level in (_TIE_LEVEL, 0.95)
     )
     places = decimals(result.table)
     sentence = (
@@ -99,7 +100,7 @@ def _prior_sensitivity(posterior: Any, seed: int, refit: bool) -> Check:
     if not posterior.converged:
         return Check(PRIOR_SENSITIVITY, "not run", "It needs a posterior that has converged.")
     sample = posterior.sample
-    if not refit or len(sample.cells) > _QUICK_CELLS or len(sample) > _QUICK_UNITS:
+    if not refit or len(sample) > _QUICK_UNITS:
         return Check(PRIOR_SENSITIVITY, "not run", "It takes several more fits of the posterior.")
     table = posterior.sensitivity(rng=seed)
     shifts, places = table["shift"].abs(), decimals(table)

@@ -1,1 +1,1 @@
-"""Text, plots and the HTML page. Nothing here computes an estimate."""
+"""Text, plots and the HTML page. The page only lays out what `comparison.findings` hands it."""

@@ -1,28 +1,24 @@
-"""The report's figures, drawn without pyplot and embedded as PNG. They show only what is held."""
+"""The page's figures, drawn without pyplot and embedded as PNG."""
 
 from base64 import b64encode
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
-import matplotlib.style
-import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from gmle_ppl.fit import Check
-from gmle_ppl.report import plots
-from gmle_ppl.report.plots.sources import fits_of, two_fits
+from gmle_ppl.comparison.findings import Diagnosis, Findings, quantity_of
+from gmle_ppl.report.plots import assumptions, distributions, intervals, posterior, strata
+from gmle_ppl.report.plots.sources import looks_of, target_label
 
 # Small enough that the lettering can still be read when the figure fills a phone's width.
 _WIDTH, _HEIGHT = 4.8, 3.3
 _DOTS_PER_INCH = 170
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """An image as a data address, with its title and how to read it."""
 
     title: str
@@ -30,84 +26,60 @@ class Picture:
     source: str
 
 
-def assumption_pictures(result: Any, ladder: pd.DataFrame, value: float | None) -> list[Picture]:
-    """Draw the ladder and, where odds ratios apply, the way to the tipping point `value`."""
-    caption = "The less that is assumed, the wider the interval."
-    pictures = [_picture(partial(plots.ladder, result, table=ladder), "The ladder", caption)]
-    if not hasattr(getattr(result, "treated", result).sample, "observed_share"):
-        return pictures
+def assumption_pictures(findings: Findings) -> Iterator[Picture]:
+    """Draw the answer against the odds ratio, and for a contrast against one for each arm."""
+    result, tipping = findings.result, findings.tipping
+    if tipping is None:
+        return
+    colour, quantity = looks_of(result)[result.leading]["color"], quantity_of(result)
+    ax = assumptions.draw_tipping(result, tipping, colour, _axes())
+    if quantity.unit:
+        ax.yaxis.set_major_formatter(lambda y, _: f"{round(y * 10**quantity.power, 9):zg}")
+        ax.set_ylabel(f"{ax.get_ylabel()},\nin {quantity.unit}")
     caption = "The answer if the unobserved differ from the observed in their own group."
-    pictures.append(_picture(partial(plots.tipping_point, result, value), "Tipping point", caption))
-    if result.arms:
+    yield _picture(ax, "Hidden differences", caption)
+    if findings.tipping_map is not None and tipping.value is not None:
+        table = findings.tipping_map * 10**quantity.power
+        ax = assumptions.draw_map(table, tipping.value * 10**quantity.power, colour, _axes(4.2))
         caption = "Each arm gets its own odds ratio. Thin lines give the estimate."
-        draw = partial(plots.tipping_map, result, value)
-        pictures.append(_picture(draw, "Two-way map", caption, height=4.2))
-    return pictures
+        yield _picture(ax, "Two-way map", caption)
 
 
-def effects_picture(effects: pd.DataFrame) -> Picture:
-    """Draw each term's effects."""
-    height = 1.2 + 0.4 * len(effects.index.unique("term"))
-    caption = "A point is one level of a term, and the outermost are named."
-    return _picture(partial(plots.effects, effects), "Effects", caption, height=min(height, 60))
-
-
-def diagnostic_pictures(result: Any, checks: Sequence[Check]) -> list[Picture]:
+def model_pictures(found: Diagnosis) -> Iterator[Picture]:
     """Draw the data, the fits and the checks of one comparison."""
+    sample, looks = found.result.sample, looks_of(found.result)
     caption = "Bubbles count the observed. If the line slopes, the unobserved probably differ too."
-    pictures = [_picture(partial(plots.data, result), "The data", caption)]
-    if fits_of(result, "mixing"):
-        caption = "Each raw ratio is pulled toward those of similar strata, most where K is small."
-        pictures.append(_picture(partial(plots.shrinkage, result), "Shrinkage", caption))
-    pictures += _mixing_pictures(result)
-    caption = "Observed frequencies should be near the fitted ones."
-    pictures += [
-        _picture(partial(plots.cell_frequencies, check.table), check.name, caption)
-        for check in checks
-        if check.table is not None and "observed" in check.table
-    ]
+    yield _picture(strata.data(sample, ax=_axes()), "The data", caption)
+    if found.effects is not None:
+        height = min(1.2 + 0.4 * len(found.effects.index.unique("term")), 60)
+        caption = "A point is one level of a term, and the outermost are named."
+        yield _picture(intervals.effects(found.effects, ax=_axes(height)), "Effects", caption)
+    if found.mixings:
+        # They share scales, but are separate figures so that a phone can stack them.
+        axes = [_axes() for _ in found.mixings]
+        distributions.draw_mixings(found.mixings, looks, sample, axes)
+        caption = "How response and p vary together. G is far less certain than its mean."
+        for row, ax in zip(found.mixings, axes, strict=True):
+            yield _picture(ax, f"G by {row}", caption)
+        caption = "Each raw ratio moves toward those of similar strata, most where K is small."
+        ax = strata.draw_shrinkage(sample, found.unit_means, looks, _axes())
+        yield _picture(ax, "Shrinkage", caption)
+    for check in found.checks:
+        if check.table is not None and "observed" in check.table:
+            ax = strata.cell_frequencies(check.table, ax=_axes())
+            yield _picture(ax, check.name, "Observed frequencies should be near the fitted ones.")
     # ArviZ would double the time that a page takes, so its plots appear only when they can help.
-    for name, fit, _ in fits_of(result, "trace"):
-        if not fit.converged:
-            caption = "The chains should overlap, with no drift."
-            pictures.append(_picture(partial(plots.trace, fit), f"Trace of {name}", caption))
-    return pictures
+    for row, draws in found.unsettled_draws.items():
+        ax = posterior.draw_trace(draws, target_label(found.result), _axes())
+        yield _picture(ax, f"Trace of {row}", "The chains should overlap, with no drift.")
 
 
-def _mixing_pictures(result: Any) -> list[Picture]:
-    if not (rows := two_fits(result, "mixing")):
-        return []
-    # Drawn as a pair to share scales, but on separate figures, so that a phone can stack them.
-    with matplotlib.style.context("default"):
-        figures = [_new_figure(_HEIGHT) for _ in rows]
-        axes = [figure.add_subplot() for figure in figures]
-        if len(rows) > 1:
-            plots.mixings(result, ax=axes)
-        else:
-            plots.mixing(result, ax=axes[0])
-        sources = list(map(_data_address, figures))
-    captions = [
-        "How response and p vary together over the strata.",
-        "The same scales. G is far less certain than its mean.",
-    ]
-    return list(map(Picture, [f"G by {row.name}" for row in rows], captions, sources))
+def _axes(height: float = _HEIGHT) -> Axes:
+    figure = Figure((_WIDTH, height), _DOTS_PER_INCH, layout="constrained")
+    return FigureCanvasAgg(figure).figure.add_subplot()
 
 
-def _picture(
-    draw: Callable[..., Any], title: str, caption: str, height: float = _HEIGHT
-) -> Picture:
-    # The caller's own style, perhaps dark or set in TeX, is put aside and then restored.
-    with matplotlib.style.context("default"):
-        figure = _new_figure(height)
-        draw(ax=figure.add_subplot())
-        return Picture(title, caption, _data_address(figure))
-
-
-def _new_figure(height: float) -> Figure:
-    return FigureCanvasAgg(Figure((_WIDTH, height), _DOTS_PER_INCH, layout="constrained")).figure
-
-
-def _data_address(figure: Figure) -> str:
+def _picture(ax: Any, title: str, caption: str) -> Picture:
     image = BytesIO()
-    figure.savefig(image, format="png", metadata={"Software": None})
-    return f"data:image/png;base64,{b64encode(image.getvalue()).decode()}"
+    ax.figure.savefig(image, format="png", metadata={"Software": None})
+    return Picture(title, caption, f"data:image/png;base64,{b64encode(image.getvalue()).decode()}")

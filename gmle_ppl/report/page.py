@@ -9,67 +9,39 @@ import jinja2
 from markupsafe import Markup
 
 from gmle_ppl._version import __version__
-from gmle_ppl.atomic import FilePath, check_writable, write_atomically
-from gmle_ppl.comparison.checks import decimals, run_checks
+from gmle_ppl.comparison.checks import decimals
+from gmle_ppl.comparison.findings import Findings, quantity_of
 from gmle_ppl.comparison.result import BaseResult
 from gmle_ppl.report import prose, tables
-from gmle_ppl.report.text import printable
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pymc", "arviz")
 
 
-def render_page(
-    result: BaseResult, path: FilePath | None = None, tipping_point: float | None = None
-) -> str:
-    """Return the report, which loads nothing and runs no script, and write it to any `path`.
-
-    `tipping_point` is a value whose tipping point to show. A contrast's default is no effect.
-    """
+def render_page(findings: Findings, title: str | None = None, outcome: str | None = None) -> str:
+    """Return the report, which loads nothing and runs no script."""
     # Only the full page needs matplotlib.
-    from gmle_ppl.report import figures
-    from gmle_ppl.report.plots.sources import fits_of, looks_of
+    import matplotlib.style
 
-    if path is not None:
-        check_writable(path)
-    ladder = result.shown_ladder
-    value = getattr(result, "null_value", None) if tipping_point is None else tipping_point
-    # A domain's model, and so its diagnostics, are those of the joint fit.
-    joint: Any = result.whole or result
-    parts = []
-    for name, part in (joint.arms or {"": joint}).items():
-        checks, effects = run_checks(part, refit=False), part.effects
-        parts.append(
-            {
-                "name": name,
-                "result": part,
-                "checks": checks,
-                "pictures": figures.diagnostic_pictures(part, checks),
-                "effects": effects,
-                "effects_picture": None if effects is None else figures.effects_picture(effects),
-            }
+    from gmle_ppl.report import figures
+    from gmle_ppl.report.plots.sources import looks_of
+
+    result, outcome = findings.result, outcome or prose.outcome_name(findings.result)
+    # The caller's own style, perhaps dark or set in TeX, is put aside and then restored.
+    with matplotlib.style.context("default"):
+        return _render(
+            "page.html",
+            result=result,
+            findings=findings,
+            title=title or prose.title(result, outcome),
+            outcome=outcome,
+            figures=figures,
+            colours={name: look["color"] for name, look in looks_of(result).items()},
+            versions={
+                "gmle_ppl": __version__,
+                "Python": platform.python_version(),
+                **{name: version(name) for name in _LIBRARIES},
+            },
         )
-    page = _render(
-        "page.html",
-        result=result,
-        prose=prose,
-        colours={name: look["color"] for name, look in looks_of(result).items()},
-        ladder=ladder,
-        assumed=[] if ladder is None else figures.assumption_pictures(result, ladder, value),
-        tipping=""
-        if value is None or (ladder is None and tipping_point is None)
-        else prose.tipping(result, value),
-        tipping_point=tipping_point,
-        parts=parts,
-        priors={row.name: row.fit.prior for row in fits_of(parts[0]["result"], "prior")},
-        versions={
-            "gmle_ppl": __version__,
-            "Python": platform.python_version(),
-            **{name: version(name) for name in _LIBRARIES},
-        },
-    )
-    if path is not None:
-        write_atomically(path, page.encode())
-    return page
 
 
 def render_summary(result: BaseResult) -> str:
@@ -87,7 +59,7 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("gmle_ppl.report"),
         autoescape=True,
         # Every value passes through here, so no template can forget to make it printable.
-        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+        finalize=lambda value: value if isinstance(value, Markup) else tables.printable(value),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -95,7 +67,8 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         decimals=decimals,
         domain_summary=tables.domain_summary,
-        effect_ranges=tables.effect_ranges,
+        prose=prose,
+        quantity_of=quantity_of,
         scale_for=tables.Scale.spanning,
     )
     environment.filters.update(fixed=tables.fixed, percent=tables.percent, count="{:,}".format)

@@ -1,11 +1,13 @@
 """Plain sentences on what a result shows and what it assumes, for a reader new to the method."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gmle_ppl.comparison.checks import decimals
+from gmle_ppl.comparison.findings import Tipping, comparisons, quantity_of
 from gmle_ppl.report.tables import INTERVAL, fixed, percent
 
 _WHOM = {
@@ -14,49 +16,55 @@ _WHOM = {
     "mixture": "In a population of groups like those sampled",
     "": "Among everybody who was called",
 }
-_RATIOS = {"ratio": "the share with {} is", "odds_ratio": "the odds of {} are"}
+# "late = 1" says no more than "late" does.
+_PLAIN_YES = re.compile(r" = (1|1\.0|true|yes)$", re.IGNORECASE)
 
 
-def samples(result: Any) -> list[Any]:
-    """Return the data of a comparison, or of both arms of a contrast."""
-    return [part.sample for part in (result.arms or {"": result}).values()]
+def _samples(result: Any) -> list[Any]:
+    return [part.sample for part in comparisons(result).values()]
 
 
-def title(result: Any) -> str:
-    """Name a report by its data."""
-    names = dict.fromkeys(sample.name for sample in samples(result) if sample.name)
-    plain = "Treated against control" if result.arms else "An estimated proportion"
-    return " against ".join(names) or plain
+def outcome_name(result: Any) -> str:
+    """Name what counts as a success, if the data do."""
+    return _PLAIN_YES.sub("", _samples(result)[0].outcome)
 
 
-def answer(result: Any) -> str:
+def title(result: Any, outcome: str) -> str:
+    """Name a report by what it estimates, and in which domains."""
+    words = f"Estimated {quantity_of(result).noun}" + (f" of “{outcome}”" if outcome else "")
+    if result.arms:
+        words += " with and without treatment"
+    if result.whole is not None:
+        return f"{words}, where {result.domain_name} is {result.label}"
+    return f"{words}, by {result.domain_name}" if result.domain_name else words
+
+
+def answer(result: Any, outcome: str = "") -> str:
     """Say what was measured, in whom, the estimate, its interval and what it assumes."""
-    sample, row = samples(result)[0], result.table.loc[result.leading]
+    sample, row = _samples(result)[0], result.table.loc[result.leading, INTERVAL]
     if np.isnan(row["estimate"]):
         return "No method gave an estimate."
-    outcome = getattr(sample, "outcome", "")
-    outcome = f"the outcome “{outcome}”" if outcome else "the outcome"
-    whom = _WHOM[getattr(sample, "target_name", "")]
+    whom = _WHOM[sample.target_name if sample.units == "strata" else ""]
     if result.whole is not None:
         whom = f"{whom.replace('whole ', '')} where {result.domain_name} is {result.label}"
-    places, measure = decimals(result.table), getattr(result, "measure", "")
-    if measure in _RATIOS:
-        estimate, low, high = (fixed(row[name], places - 1) for name in INTERVAL)
-        claim = f"{_RATIOS[measure].format(outcome)} an estimated {estimate} times as high"
-    elif measure:
+    places, quantity = decimals(result.table), quantity_of(result)
+    if not result.arms:
+        estimate, low, high = (fixed(x, places, quantity) for x in row)
+    elif result.measure == "difference":
         estimate, low, high = (
-            f"{fixed(100 * abs(row[name]), places - 2)} {'lower' if row[name] < 0 else 'higher'}"
-            for name in INTERVAL
+            f"{fixed(abs(x), places, quantity)} {'lower' if x < 0 else 'higher'}" for x in row
         )
-        points = estimate.replace(" ", " percentage points ")
-        claim = f"the share with {outcome} is an estimated {points}"
+        estimate = f"{estimate.replace(' ', f' {quantity.unit} ')} with treatment than without"
     else:
-        estimate, low, high = (f"{fixed(100 * row[name], places - 2)}%" for name in INTERVAL)
-        claim = f"the share with {outcome} is an estimated {estimate}"
-    if measure:
-        claim += f" with treatment {'as' if measure in _RATIOS else 'than'} without"
+        estimate, low, high = (fixed(x, places - 1) for x in row)
+        estimate += " times as high with treatment as without"
+    verb, named = (
+        "are" if quantity.noun == "odds" else "is",
+        f"“{outcome}”" if outcome else "successes",
+    )
+    claim = f"the {quantity.noun} of {named} {verb} an estimated {estimate}"
     interval = f"{percent(result.confidence_level)} interval {low} to {high}"
-    if row[INTERVAL].isna().any():
+    if row.isna().any():
         interval = "with no interval"
     if not result.methods[result.leading]:
         return f"{whom}, {claim} ({interval}), on the assumptions of the analyst's own method."
@@ -65,20 +73,19 @@ def answer(result: Any) -> str:
 
 def _premise(result: Any) -> str:
     """What the leading row takes for granted of those whom it did not see."""
-    sample, is_contrast = samples(result)[0], result.arms
-    specs = [each.spec for each in samples(result)]
-    spec = specs[0]
-    if any(other.odds_ratio != spec.odds_ratio for other in specs):
+    sample, *others = _samples(result)
+    spec = sample.spec
+    if any(other.spec.odds_ratio != spec.odds_ratio for other in others):
         return "; ".join(result.assumptions)
-    if not hasattr(sample, "keys"):
+    if sample.units != "strata":
         clauses = ["that an answer does not depend on which call obtained it"]
     elif spec.odds_ratio == (0, np.inf):
         clauses = ["nothing about the outcomes that were not observed"]
     elif spec.odds_ratio != (1, 1):
         times = " to ".join(f"{ratio:.3g}" for ratio in dict.fromkeys(spec.odds_ratio))
-        others = "those not observed in an arm" if is_contrast else "those not observed"
-        clauses = [f"that in each group {others} have {times} times the odds of those observed"]
-    elif is_contrast:
+        who = "those not observed in an arm" if result.arms else "those not observed"
+        clauses = [f"that in each group {who} have {times} times the odds of those observed"]
+    elif result.arms:
         clauses = ["that in each group the treated and the untreated are otherwise alike"]
     else:
         clauses = ["that in each group those not observed are like those who were"]
@@ -91,13 +98,12 @@ def _premise(result: Any) -> str:
 
 
 def facts(result: Any) -> dict[str, str]:
-    """Name the outcome, the strata and the data."""
-    parts = samples(result)
+    """Name the strata and the data."""
+    parts = _samples(result)
     sample, counts = parts[0], [f"{each.trials.sum():,}" for each in parts]
-    found = {"Outcome": getattr(sample, "outcome", "")}
-    if not hasattr(sample, "keys"):
-        found["People"] = f"{len(sample):,} on record, of whom {counts[0]} answered"
-        return {**found, "Data": sample.name}
+    if sample.units != "strata":
+        people = f"{len(sample):,} on record, of whom {counts[0]} answered"
+        return {"People": people, "Data": sample.name}
     keys = [str(key) for key in sample.covariates if key not in sample.predictors]
     groups = f"{len(sample):,}" + (f", by {_listed(keys)}" if keys else "")
     if result.arms:
@@ -111,7 +117,7 @@ def facts(result: Any) -> dict[str, str]:
             groups += f", holding {sample.empty_population_share:.0%} of the population"
     if sample.survey is not None:
         observed += ", from a survey with weights or clusters"
-    found |= {"Groups (strata)": groups, "Observations": observed}
+    found = {"Groups (strata)": groups, "Observations": observed}
     if sample.name == parts[-1].name:
         return {**found, "Data": sample.name}
     return {**found, "Treated": sample.name, "Untreated": parts[-1].name}
@@ -122,29 +128,36 @@ def agreement(result: Any) -> str:
     estimates, places = result.table["estimate"].dropna(), decimals(result.table)
     if result.leading not in estimates:
         return ""
-    sentence = f"The answer above is the row “{result.leading}”."
+    sentence = f"The answer is the row “{result.leading}”."
     if others := estimates.drop(result.leading).tolist():
-        span = " to ".join(dict.fromkeys(fixed(end, places) for end in (min(others), max(others))))
+        span = " to ".join(
+            dict.fromkeys(
+                fixed(end, places, quantity_of(result)) for end in (min(others), max(others))
+            )
+        )
         sentence += f" The other {'methods give' if len(others) > 1 else 'method gives'} {span}."
     return sentence
 
 
 def scope(result: Any) -> str:
     """Say what the intervals are for."""
-    if not samples(result)[0].target.at_hand:
-        return "Every row aims at the wider population from which these units were drawn."
-    sentence = "Every row aims at the very strata in the data."
-    if any(sample.empty_share for sample in samples(result)):
-        sentence += " An interval may be narrow only because its method assumes more of empty ones."
+    if not _samples(result)[0].target.at_hand:
+        return "Every row describes the wider population from which these units were drawn."
+    sentence = "Every row is for the groups in these data."
+    if any(sample.empty_share for sample in _samples(result)):
+        sentence += (
+            " An interval may be narrow only because its method assumes more of empty groups."
+        )
     return sentence
 
 
-def tipping(result: Any, value: float) -> str:
-    """Say how unlike the observed the others must be for the estimate to be `value`."""
-    point = result.tipping_point(value)
-    if np.isnan(point.estimate):
+def tipping(result: Any, tipping: Tipping) -> str:
+    """Say how unlike the observed the others must be for the estimate to reach a value."""
+    (value, point, _), quantity = tipping, quantity_of(result)
+    if value is None or point is None or np.isnan(point.estimate):
         return ""
-    goal = f"{value:g}" + (" (no effect)" if value == getattr(result, "null_value", None) else "")
+    goal = f"{value * 10**quantity.power:g}{quantity.sign}"
+    goal += " (no effect)" if value == result.null_value else ""
     who = "those not observed would need {} times the odds of those observed in the same group"
     if result.arms:
         who = "the odds ratio would have to be {} in the treated arm, and its inverse in the other"
@@ -163,8 +176,8 @@ def tipping(result: Any, value: float) -> str:
 
 def model(result: Any) -> str:
     """State the sampling model."""
-    sample = samples(result)[0]
-    if not hasattr(sample, "keys"):
+    sample = _samples(result)[0]
+    if sample.units != "strata":
         counts = "Each call to a person succeeds at that person's own response rate, independently."
     else:
         count = "Poisson" if sample.size is None else "Poisson, with the size as its exposure"
@@ -173,7 +186,7 @@ def model(result: Any) -> str:
             f"A stratum's number of observations, K, is {count}. Its successes, X, are binomial "
             "given K, with proportion p."
         )
-    terms = [str(name) for name in sample.design.names]
+    terms = [str(name) for name in result.facts["terms"]]
     shifted = f", and are shifted by the effects of {_listed(terms)}" if terms else ""
     return f"{counts} The pairs of response rate and p come from a distribution, G{shifted}."
 

@@ -1,13 +1,22 @@
-"""The numbers that text, plots and the page all show, and how they are rounded."""
+"""A result's numbers as text, as CSV and as the tables that plots and the page show."""
 
+import re
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from gmle_ppl._types import IntArray
 from gmle_ppl.comparison.checks import decimals
+from gmle_ppl.comparison.findings import Quantity
 from gmle_ppl.comparison.result import BaseResult
 
 ENDS = ["low", "high"]
@@ -19,12 +28,17 @@ _COUNTS = {
     "control_observations": "control",
     "raw_proportion": "raw",
 }
+# Controls, line separators, overrides of the writing direction, and bytes that are not text.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def fixed(value: float, places: int) -> str:
-    """A number to some decimals, or nothing if there is no number."""
+def fixed(value: float, places: int, quantity: Quantity | None = None) -> str:
+    """A number to some decimals, or as precisely in a `quantity`'s units. NaN is left blank."""
     if pd.isna(value):
         return ""
+    if quantity is not None:
+        return fixed(value * 10**quantity.power, places - quantity.power) + quantity.sign
     return f"{value:z.{places}f}" if abs(value) < _LARGEST_WRITTEN_OUT else f"{value:.1e}"
 
 
@@ -90,12 +104,6 @@ def domain_summary(result: BaseResult) -> DomainSummary:
     return DomainSummary(name, counts, lead[INTERVAL], pd.DataFrame(others, lead.index))
 
 
-def effect_ranges(effects: pd.DataFrame) -> pd.DataFrame:
-    """Return how far apart each term's highest and lowest levels are, in each link."""
-    terms = effects[["response", "p"]].groupby(level="term", sort=False)
-    return terms.max() - terms.min()
-
-
 @dataclass(frozen=True)
 class Scale:
     """An axis from `start` to `stop`, for intervals that are drawn inside a table."""
@@ -117,3 +125,66 @@ class Scale:
     def __call__(self, value: float) -> float:
         """Return a value's place, in percent of the axis."""
         return round(100 * min(max((value - self.start) / (self.stop - self.start), 0), 1), 1)
+
+
+def printable(text: object) -> str:
+    """Spell out the characters in users' text that a terminal or a browser would obey."""
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def result_text(result: Any) -> str:
+    """Return a result's heading, table, misfit, domains and notes."""
+    named = {end: f"{percent(result.confidence_level)} {end}" for end in ENDS}
+    blocks = [
+        _lines(result.heading),
+        table_text(result.table.rename(columns=named), decimals(result.table)),
+        _lines([f"Misfit: {sentence}" for sentence in result.misfits]),
+    ]
+    if result.domains:
+        domains = domain_summary(result)
+        lead = domains.lead.set_axis([result.leading, *named.values()], axis=1)
+        flat = pd.concat([domains.counts, lead, domains.others], axis=1)
+        blocks.append(table_text(flat.rename_axis(domains.name), domains.places))
+    blocks.append(_lines([f"Note: {note}" for note in result.notes]))
+    return "\n\n".join(filter(None, blocks))
+
+
+def table_text(frame: pd.DataFrame, decimals: int = 3) -> str:
+    """Return a table with aligned columns, in which an outer label appears once for its rows."""
+    flat = _flat(frame)
+    table, columns = Table.grid(padding=(0, 2, 0, 0)), []
+    for place, (name, column) in enumerate(flat.items()):
+        cells = [fixed(x, decimals) if isinstance(x, float) else x for x in column.tolist()]
+        if place == 0 and frame.index.nlevels > 1:
+            cells = ["" if seen else x for x, seen in zip(cells, column.duplicated(), strict=True)]
+        numeric = column.dtype.kind in "iuf" and place >= frame.index.nlevels
+        table.add_column(justify="right" if numeric else "left")
+        columns.append(Text(_lines([name, *cells])))
+    # One tall cell a column lays out far faster than a cell for every number.
+    table.add_row(*columns)
+    lines = Console(width=sys.maxsize).render_lines(table, pad=False)
+    header, *rows = ("".join(part.text for part in line) for line in lines)
+    return "\n".join(line.rstrip() for line in (header, "-" * cell_len(header), *rows))
+
+
+def safe_csv(frame: pd.DataFrame) -> str:
+    """Return CSV in which text that a spreadsheet would run as a formula starts with a quote."""
+
+    def inert(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+    flat = _flat(frame).rename(columns=inert)
+    return flat.map(inert).to_csv(index=False, lineterminator="\n")
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make the labels columns. A column of text cannot hold stray bytes, so they go first."""
+    labelled = frame.rename(index=lambda x: printable(x) if isinstance(x, str) else x)
+    return labelled.reset_index(allow_duplicates=True)
+
+
+def _lines(lines: Sequence[object]) -> str:
+    return "\n".join(map(printable, lines))

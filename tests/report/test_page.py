@@ -11,10 +11,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import gmle_ppl as gp
+from gmle_ppl.comparison.findings import Findings
 from gmle_ppl.report.page import render_page
 
 # Without these, Chromium calls home.
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+HEADLESS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-sandbox"]
 DESKTOP, PHONE = 1280, 360
 
 
@@ -27,7 +29,7 @@ def browser():
         stop = pytest.fail if "GMLE_PPL_NEED_BROWSER" in os.environ else pytest.skip
         stop("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, *HEADLESS])
 
 
 @pytest.fixture
@@ -59,12 +61,19 @@ def show(browser, tmp_path):
 
 
 def estimates_shown(page):
-    return [row.split()[:5] for row in page.locator("#estimates tbody tr").all_inner_texts()]
+    rows = page.locator("#estimates table").first.locator("tbody tr")
+    return [row.replace("%", "").split()[:5] for row in rows.all_inner_texts()]
 
 
 def estimates_of(result):
     return [
-        [name, f"{row.estimate:z.3f}", f"{row.low:z.3f}", "to", f"{row.high:z.3f}"]
+        [
+            name,
+            f"{100 * row.estimate:z.1f}",
+            f"{100 * row.low:z.1f}",
+            "to",
+            f"{100 * row.high:z.1f}",
+        ]
         for name, row in result.table.iterrows()
     ]
 
@@ -78,8 +87,12 @@ def test_the_page_opens_with_the_answer_and_says_how_to_reproduce_it(show, resul
     estimate, low, high = result.table.loc["gmle", ["estimate", "low", "high"]]
     assert f"{estimate:.1%} (95% interval {low:.1%} to {high:.1%})" in page.inner_text("#answer")
     assert estimates_shown(page) == estimates_of(result)
-    assert "synthetic" in page.title()
-    assert result.notes[0] in page.inner_text("#estimates")
+    assert page.title() == "Estimated share of “owns their home”"
+    assert "synthetic" in page.inner_text("header")
+    assert result.notes[0] in page.inner_text("header")
+    folded = [page.get_by_alt_text(title) for title in ("G by gmle", "Shrinkage")]
+    assert [(image.count(), image.is_visible()) for image in folded] == [(1, False)] * 2
+    page.get_by_text("Checks:").click()
     assert f"Seed\n1\nPrior of posterior\n{result.posterior.prior}" in page.inner_text("#reproduce")
     sampling = page.locator(".checks li", has_text="Posterior sampling").inner_text()
     assert sampling.startswith("pass")
@@ -92,18 +105,48 @@ def test_a_poll_names_its_data_and_sorts_its_areas(show, poll):
     for phrase in ("“vote”", "400, by county and age", "a.csv"):
         assert phrase in page.inner_text("header")
     sections = page.eval_on_selector_all("section", "all => all.map(each => each.id)")
-    assert sections == ["estimates", "domains", "assumptions", "diagnostics", "reproduce"]
+    assert sections == ["domains", "assumptions", "estimates", "diagnostics", "reproduce"]
     rows = [row.split("\t") for row in page.locator(".domains tbody tr").all_inner_texts()]
     table = poll.domain_table.xs("gmle", level="estimator").loc[[row[0] for row in rows]]
     assert table.index.nunique() == 200
     assert table["estimate"].is_monotonic_decreasing
     assert [row[2] for row in rows] == [
-        f"{x:.3f}".replace("nan", "") for x in table["raw_proportion"]
+        f"{x:.1%}".replace("nan%", "") for x in table["raw_proportion"]
     ]
-    assert [row[3].split()[0] for row in rows] == [f"{x:.3f}" for x in table["estimate"]]
+    assert [row[3].split()[0] for row in rows] == [f"{x:.1%}" for x in table["estimate"]]
     assert f"{poll.tipping_point(0.5).estimate:.2f} times the odds" in page.inner_text("#tipping")
-    for title in ("The ladder", "Tipping point", "Effects"):
+    for title in ("Hidden differences", "Effects"):
         assert page.get_by_alt_text(title).count() == 1
+
+
+def test_the_title_outcome_and_leading_row_can_be_chosen(show, poll):
+    page = show(poll, title="</title>Turnout", outcome="<b>voted</b>", leading="mrp")
+    assert page.title() == page.inner_text("h1") == "</title>Turnout"
+    estimate, low, high = poll.table.loc["mrp", ["estimate", "low", "high"]]
+    interval = f"{low:.1%} to {high:.1%}"
+    said = f"“<b>voted</b>” is an estimated {estimate:.1%} (95% interval {interval})"
+    assert said in page.inner_text("#answer")
+    assert interval in page.locator(".ladder tr").last.inner_text()
+    estimates = poll.domain_table.xs("mrp", level="estimator")["estimate"]
+    shown = page.locator(".domains strong").all_inner_texts()
+    assert shown == [f"{x:.1%}" for x in estimates.sort_values(ascending=False)]
+    assert poll.leading == "gmle"
+
+
+def test_a_leading_row_that_is_absent_or_failed_is_refused(own_rows):
+    for row in ("gmle", "broken"):
+        with pytest.raises(ValueError, match=f"leading row must be among .*'bare'.*; got '{row}'"):
+            own_rows.to_html(leading=row)
+
+
+@pytest.mark.parametrize(("size", "rungs"), [(200, 3), (100_000, 2)])
+def test_bounds_are_shown_only_if_they_rule_something_out(size, rungs):
+    arm = gp.Strata([40], [100], size=[size])
+    for result in (
+        gp.compare(arm, estimators=["naive"]),
+        gp.contrast(arm, arm, estimators=["naive"]),
+    ):
+        assert Findings.of(result).ladder.index.equals(result.ladder().index[-rungs:])
 
 
 def test_a_domain_has_a_page_even_with_no_respondent(show, poll):
@@ -130,7 +173,7 @@ def test_misfit_is_announced_and_printed_under_the_table(show):
 def test_a_contrast_shows_the_difference_then_each_arm(show, difference):
     page = show(difference)
     assert estimates_shown(page) == estimates_of(difference)
-    assert page.locator("h3").all_inner_texts() == ["The treated arm", "The control arm"]
+    assert page.get_by_text("arm alone").count() == 2
     assert page.get_by_alt_text("Two-way map").count() == 1
     assert "no effect" in page.inner_text("#tipping")
 
@@ -147,22 +190,39 @@ def test_users_own_rows_make_a_whole_page(show, own_rows):
 
 def test_users_text_stays_text(show, by_domain, awkward_labels):
     page = show(by_domain)
-    assert page.title() == page.inner_text("h1") == r"</title><b>survey</b> \udcff.csv"
+    assert page.title() == page.inner_text("h1") == "Estimated share of “<i>yes</i>”, by group"
+    assert r"</title><b>survey</b> \udcff.csv" in page.inner_text("header")
     assert set(page.locator(".domains tbody th").all_inner_texts()) == spelt(awkward_labels)
-    assert by_domain.notes[0] in page.inner_text("#estimates")
+    assert by_domain.notes[0] in page.inner_text("header")
     assert page.locator("script, header b, header i, img[src=x]").count() == 0
     assert "\x1b" not in page.content()
 
 
-def test_rendering_fits_nothing(result):
+def calls_made(function, *arguments):
+    """Return a function's value, and the package's functions that it called, by folder."""
     called = set()
-    sys.setprofile(lambda frame, event, value: called.add(frame.f_code.co_name))
+
+    def record(frame, event, value):
+        if (module := frame.f_globals.get("__name__") or "").startswith("gmle_ppl."):
+            called.add((module.split(".")[1], frame.f_code.co_name))
+
+    sys.setprofile(record)
     try:
-        render_page(replace(result))
+        return function(*arguments), called
     finally:
         sys.setprofile(None)
-    assert "run_checks" in called
-    assert not called & {"fit_gmle", "fit_dp", "fit_link", "assuming", "sensitivity"}
+
+
+@pytest.mark.parametrize("source", ["result", "difference"])
+def test_a_report_fits_nothing_and_rendering_computes_nothing(source, request):
+    findings, called = calls_made(Findings.of, replace(request.getfixturevalue(source)), 0.5)
+    names = {name for _, name in called}
+    assert {"run_checks", "ends"} <= names
+    assert not names & {"fit_gmle", "fit_dp", "fit_link", "assuming", "sensitivity"}
+    _, called = calls_made(render_page, findings)
+    assert ("report", "draw_shrinkage") in called
+    solving = {"estimates", "ends", "summarise", "target_draws", "mixing", "checks", "effects"}
+    assert not {name for folder, name in called if folder != "report"} & solving
 
 
 @pytest.mark.filterwarnings("error")

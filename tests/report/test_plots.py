@@ -6,7 +6,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import gmle_ppl as gp
-from gmle_ppl.report import plots
+from gmle_ppl import plots
 from gmle_ppl.simulation import Design, paper_designs, run_study
 
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 import gmle_ppl as gp
+from gmle_ppl.comparison.findings import Tipping
 from gmle_ppl.report import prose
-from gmle_ppl.report.tables import Scale
-from gmle_ppl.report.text import safe_csv, table_text
+from gmle_ppl.report.tables import Scale, safe_csv, table_text
 
 HALF = gp.Strata([500], [1000], invited=2000, size=[2000], outcome="vote")
 
@@ -74,7 +74,7 @@ def test_a_scale_holds_every_finite_value(values):
     ],
 )
 def test_the_answer_states_the_target_and_the_assumptions(options, phrases):
-    sentence = prose.answer(gp.compare(HALF, estimators=["naive"], **options))
+    sentence = prose.answer(gp.compare(HALF, estimators=["naive"], **options), "vote")
     assert all(phrase in sentence for phrase in phrases), sentence
 
 
@@ -91,7 +91,19 @@ def test_the_answer_gives_a_contrasts_direction(measure, phrase):
     assert phrase in prose.answer(result)
 
 
+@pytest.mark.parametrize(
+    ("recorded", "name"),
+    [("y = 1", "y"), ("voted = Yes", "voted"), ("y = 0", "y = 0"), ("y = 1 or 2", "y = 1 or 2")],
+)
+def test_an_outcome_loses_its_value_only_if_that_means_yes(recorded, name):
+    result = gp.compare(HALF.replace(outcome=recorded), estimators=["naive"])
+    assert prose.outcome_name(result) == name
+
+
 def test_a_value_out_of_reach_is_said_to_be():
     result = gp.compare(HALF, estimators=["naive"])
-    assert prose.tipping(result, 0.9) == "No odds ratio brings the estimate to 0.9."
-    assert "would need 4.0" in prose.tipping(result, 0.65)
+    assert (
+        prose.tipping(result, Tipping.of(result, 0.9))
+        == "No odds ratio brings the estimate to 90%."
+    )
+    assert "would need 4.0" in prose.tipping(result, Tipping.of(result, 0.65))

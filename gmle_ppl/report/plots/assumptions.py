@@ -1,4 +1,4 @@
-"""How the answer depends on what is assumed of those who were not observed."""
+"""How the answer depends on what is assumed: of the unobserved, of response and of G."""
 
 from typing import Any
 
@@ -10,14 +10,21 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
 
+from gmle_ppl.comparison.findings import Tipping
+from gmle_ppl.comparison.result import BaseResult
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.intervals import draw_intervals, interval_label, mark_no_effect
-from gmle_ppl.report.plots.sources import looks_of, require_columns, result_of, target_label
+from gmle_ppl.report.plots.intervals import draw_intervals, label_estimates
+from gmle_ppl.report.plots.sources import (
+    first_fit,
+    looks_of,
+    rate_label,
+    require_columns,
+    target_label,
+)
 from gmle_ppl.report.tables import ENDS, INTERVAL, percent
 
-_LEAST_REACH, _MOST_REACH = 4, 1000
-_POINTS = 25
 _OPPOSED_ODDS = "treated arm's odds ratio (control: its inverse)"
 _ODDS = "odds among the unobserved over the observed"
 
@@ -34,7 +41,7 @@ def ladder(result: Any, *, table: pd.DataFrame | None = None, ax: Axes | None = 
     ax
         Where to draw.
     """
-    look = looks_of(result_of(result))[result.leading]
+    look = looks_of(result)[result.leading]
     table = result.ladder() if table is None else table
     require_columns(table, INTERVAL, "result.ladder")
     ax = style.prepared(ax, (6.8, 1.0 + 0.48 * len(table)))
@@ -44,8 +51,7 @@ def ladder(result: Any, *, table: pd.DataFrame | None = None, ax: Axes | None = 
         ax.text(0.5, row, "rejected by the data", ha="center", va="center", transform=place)
     style.label_rows(ax, table.index, wrapped=True)
     ax.tick_params(axis="y", labelsize="small")
-    mark_no_effect(ax, result)
-    ax.set_xlabel(interval_label(result, result.confidence_level), loc="right")
+    label_estimates(ax, result)
     return ax
 
 
@@ -66,12 +72,13 @@ def tipping_point(
         Where to draw.
     """
     colour = _colour(result, estimator)
-    value = getattr(result, "null_value", None) if value is None else value
-    tip = None if value is None else result.tipping_point(value, estimator)
-    crossings = [] if tip is None else [tip.low, tip.estimate, tip.high]
-    needed = [1.3 * max(ratio, 1 / ratio) for ratio in crossings if 0 < ratio < np.inf]
-    reach = min(max([_LEAST_REACH, *needed]), _MOST_REACH)
-    curve = result.odds_ratio_curve(estimator, ratios=np.geomspace(1 / reach, reach, _POINTS))
+    return draw_tipping(result, Tipping.of(result, value, estimator), colour, ax)
+
+
+def draw_tipping(result: Any, tipping: Tipping, colour: str, ax: Axes | None) -> Axes:
+    """Draw a result's curve against the odds ratio."""
+    value, tip, curve = tipping
+    reach = curve.index[-1]
     ax = style.prepared(ax)
     ax.plot(curve.index, curve["estimate"], color=colour, linewidth=2, label="estimate")
     band = f"{percent(result.confidence_level)} interval"
@@ -109,7 +116,11 @@ def tipping_map(
     if not result.arms:
         raise ValueError("this plot needs a result of contrast; tipping_point draws one sample")
     value = result.null_value if value is None else value
-    table = result.tipping_map(estimator)
+    return draw_map(result.tipping_map(estimator), value, colour, ax)
+
+
+def draw_map(table: pd.DataFrame, value: float, colour: str, ax: Axes | None) -> Axes:
+    """Draw the table that a contrast's `tipping_map` returns."""
     grids = {name: table[name].unstack("treated") for name in INTERVAL}
     axes = grids["estimate"].columns.to_numpy(float), grids["estimate"].index.to_numpy(float)
     # Contours are interpolated along straight lines, which suits the logarithms of the ratios.
@@ -137,7 +148,7 @@ def tipping_map(
 
 
 def _colour(result: Any, estimator: str | None) -> str:
-    looks = looks_of(result_of(result))
+    looks = looks_of(result)
     if estimator is not None and estimator not in looks:
         raise ValueError(f"estimator must be one of {list(looks)}; got {estimator!r}")
     return looks[result.leading if estimator is None else estimator]["color"]
@@ -151,3 +162,68 @@ def _ratio_ticks(axis: Axis, reach: float, *, logged: bool = False) -> None:
     labels = [f"1/{base**-power}" if power < 0 else f"{base**power}" for power in powers.tolist()]
     axis.set_ticks(powers * np.log(base) if logged else float(base) ** powers, labels)
     axis.set_minor_locator(NullLocator())
+
+
+def response_floor(
+    source: Any,
+    *,
+    min_rates: ArrayLike | None = None,
+    relative: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the profile interval against an assumed floor on every stratum's response.
+
+    Parameters
+    ----------
+    source
+        A result of `compare`, whose confidence level is used, or of `fit_gmle`, for 95%.
+    min_rates, relative
+        The floors, as in `GMLEFit.sensitivity`. Crosses mark those that the data reject.
+    ax
+        Where to draw.
+    """
+    name, fit = first_fit(source, "gmle")
+    level = source.confidence_level if isinstance(source, BaseResult) else 0.95
+    if fit.sample.parameter != "p":
+        raise ValueError(f"this plot needs a model with a response rate, not {fit.sample.model}")
+    table = fit.sensitivity(min_rates, relative=relative, confidence_level=level).sort_index()
+    ax, colour = style.prepared(ax), looks_of(source)[name]["color"]
+    label = f"{percent(level)} profile interval"
+    ax.fill_between(
+        table.index, table["low"], table["high"], color=colour, alpha=0.25, lw=0, label=label
+    )
+    ax.plot(table.index, table[["low", "high"]], "o-", color=colour, markersize=3, linewidth=1)
+    ax.axhline(fit.estimate, color=colour, linestyle="--", linewidth=1, label="estimate")
+    if len(rejected := table.index[table["rejected"]]):
+        heights = [fit.estimate] * len(rejected)
+        ax.plot(rejected, heights, "x", color=style.INK, label="rejected by the data")
+    floor = "share of the predicted response" if relative else rate_label(fit.sample)
+    ax.set(xlabel=f"assumed least {floor}", ylabel=target_label(fit))
+    style.legend_above(ax)
+    return ax
+
+
+def prior_sensitivity(source: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the posterior's estimate and 95% interval under several priors.
+
+    Parameters
+    ----------
+    source
+        The table from `Posterior.sensitivity`. Given a result of `compare` or `fit_dp`, the
+        plot makes that table, which refits under five nearby priors.
+    ax
+        Where to draw.
+    """
+    if isinstance(source, pd.DataFrame):
+        table = source
+    else:
+        seed = source.seed if isinstance(source, BaseResult) else 0
+        table = first_fit(source, "prior")[1].sensitivity(rng=seed)
+    require_columns(table, ["estimate", "low", "high", "converged"], "Posterior.sensitivity")
+    ax = style.prepared(ax, (6.0, 1.2 + 0.35 * len(table)))
+    draw_intervals(ax, table, range(len(table)), style.look("posterior"), linewidth=2, markersize=6)
+    ax.axvline(table["estimate"].iloc[0], color=style.FAINT, linewidth=1, zorder=1)
+    passed = table["converged"].items()
+    style.label_rows(ax, [name if ok else f"{name} (not converged)" for name, ok in passed])
+    ax.set_xlabel("posterior mean, with 95% interval")
+    return ax

@@ -1,6 +1,6 @@
 """Fitted mixing distributions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,20 @@ from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.comparison.findings import two_mixings
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.sources import first_fit, rate_label, two_fits
+from gmle_ppl.report.plots.sources import (
+    first_fit,
+    fits_of,
+    looks_of,
+    rate_label,
+)
 
 _BINS, _LEAST_BLUR, _MOST_BLUR = 120, 4.5, 10.0
 # The opacity of the smallest region that holds each share of the weight.
 _REGIONS = {0.95: 0.2, 0.8: 0.5, 0.5: 0.9}
 # A distribution is drawn atom by atom if this few atoms hold nearly all of it.
 _FEW_ATOMS, _NEARLY_ALL = 40, 0.995
-
 type Limits = dict[str, tuple[float, float]]
 
 
@@ -41,8 +46,8 @@ def mixing(source: Any, *, ax: Axes | None = None) -> Axes:
         if source.dims != ("atom",) or len(source.coords) not in (1, 2):
             raise ValueError("a distribution needs weights along 'atom', with 1 or 2 coordinates")
         return _draw(source, "G", style.look("gmle")["color"], _limits([source]), {}, ax)
-    name, fit, look = first_fit(source, "mixing")
-    return _draw(fit.mixing, name, look["color"], _limits([fit.mixing]), _labels(fit), ax)
+    name, fit = first_fit(source, "mixing")
+    return draw_mixings({name: fit.mixing}, looks_of(source), fit.sample, [ax])[0]
 
 
 def mixings(result: Any, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
@@ -55,15 +60,22 @@ def mixings(result: Any, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
     ax
         A pair of Axes.
     """
-    if len(rows := two_fits(result, "mixing")) < 2:
+    if len(found := two_mixings(fits_of(result))) < 2:
         raise ValueError("this plot needs two rows that have a G; mixing draws one")
     pair = style.new_axes((9.0, 3.7), 2) if ax is None else ax
     if np.shape(pair) != (2,):  # type: ignore[arg-type]
         raise ValueError("ax must be a pair of matplotlib Axes")
-    limits = _limits([row.fit.mixing for row in rows])
+    return draw_mixings(found, looks_of(result), result.sample, pair)
+
+
+def draw_mixings(
+    found: Mapping[str, xr.DataArray], looks: Mapping[str, style.Look], sample: Any, axes: Any
+) -> list[Axes]:
+    """Draw each row's G on Axes of its own, all with the same scales."""
+    limits, labels = _limits(list(found.values())), {"rate": rate_label(sample)}
     drawn = [
-        _draw(fit.mixing, name, look["color"], limits, _labels(fit), each)
-        for (name, fit, look), each in zip(rows, pair, strict=True)
+        _draw(weights, name, looks[name]["color"], limits, labels, ax)
+        for (name, weights), ax in zip(found.items(), axes, strict=True)
     ]
     # Atoms get a margin, and may lie beyond the limits; shaded regions do neither.
     ends = np.array([[each.get_xlim(), each.get_ylim()] for each in drawn])
@@ -71,10 +83,6 @@ def mixings(result: Any, *, ax: Sequence[Axes] | None = None) -> list[Axes]:
     for each in drawn:
         each.set(xlim=xlim, ylim=ylim)
     return drawn
-
-
-def _labels(fit: Any) -> dict[str, str]:
-    return {"rate": rate_label(fit.sample)} if "trials" in fit.sample.cells else {}
 
 
 def _limits(distributions: Sequence[xr.DataArray]) -> Limits:

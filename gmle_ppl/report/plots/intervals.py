@@ -1,19 +1,39 @@
-"""Estimates with their intervals."""
+"""Rows of estimates with their intervals: methods, domains, effects and studies."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from gmle_ppl.comparison.result import BaseResult
 from gmle_ppl.report.plots import style
-from gmle_ppl.report.plots.sources import looks_of, result_of, target_label
+from gmle_ppl.report.plots.sources import (
+    first_fit,
+    looks_of,
+    require,
+    require_columns,
+    target_label,
+)
 from gmle_ppl.report.tables import domain_rows, domain_summary, percent
 
 _MOST_FOR_EVERY_ROW = 15
+_LINKS: dict[str, style.Look] = {
+    "response": {"color": "#B85000", "marker": "s"},
+    "p": {"color": "#332288", "marker": "o"},
+}
+_LONGEST_LEVEL = 14
+_METRICS = {
+    "rmse": "root mean squared error",
+    "bias": "bias",
+    "mean": "mean estimate",
+    "spread": "standard deviation",
+    "coverage": "coverage",
+    "width": "interval width",
+}
 
 
 def estimates(result: BaseResult, *, truth: float | None = None, ax: Axes | None = None) -> Axes:
@@ -28,16 +48,15 @@ def estimates(result: BaseResult, *, truth: float | None = None, ax: Axes | None
     ax
         Where to draw.
     """
-    table, looks = result_of(result).table, looks_of(result)
+    table, looks = require(result).table, looks_of(result)
     ax = style.prepared(ax, (6.0, 1.2 + 0.34 * len(table)))
     for row, name in enumerate(table.index):
         draw_intervals(ax, table.loc[[name]], [row], looks[name], linewidth=2.5, markersize=8)
     style.label_rows(ax, [f"{n} (failed)" if n in result.failed else n for n in table.index])
-    mark_no_effect(ax, result)
+    label_estimates(ax, result)
     if truth is not None:
         ax.axvline(truth, color=style.INK, linestyle="--", linewidth=1, label="truth", zorder=1)
         style.legend_above(ax)
-    ax.set_xlabel(interval_label(result, result.confidence_level))
     return ax
 
 
@@ -61,7 +80,7 @@ def domains(
     ax
         Where to draw.
     """
-    if not result_of(result).domains:
+    if not require(result).domains:
         raise ValueError("this result has no domains; pass by= to compare or contrast")
     summary, tables, looks = domain_summary(result), domain_rows(result), looks_of(result)
     if estimators is None:
@@ -79,18 +98,19 @@ def domains(
     if "raw" in summary.counts:
         raw = summary.counts["raw"].iloc[order]
         entries.append((ax.plot(raw, rows, "x", color=style.INK, markersize=4.5)[0], "raw"))
-    mark_no_effect(ax, result)
+    label_estimates(ax, result)
     style.shade_alternate_rows(ax, order.size)
     style.label_rows(ax, summary.lead.index[order])
     style.legend_above(ax, entries)
-    ax.set_xlabel(interval_label(result, result.confidence_level))
     return ax
 
 
-def mark_no_effect(ax: Axes, source: object) -> None:
-    """Draw a line where a contrast's arms are equal."""
-    if (value := getattr(source, "null_value", None)) is not None:
-        ax.axvline(value, color=style.FAINT, linewidth=1, zorder=1)
+def label_estimates(ax: Axes, result: BaseResult) -> None:
+    """Name the axis of a result's estimates, and draw a line where a contrast's arms are equal."""
+    label = f"{target_label(result)}, with {percent(result.confidence_level)} interval"
+    ax.set_xlabel(label)
+    if result.null_value is not None:
+        ax.axvline(result.null_value, color=style.FAINT, linewidth=1, zorder=1)
 
 
 def draw_intervals(
@@ -108,6 +128,112 @@ def draw_intervals(
     return ax.plot(table["estimate"], heights, linestyle="", markersize=markersize, **look)[0]
 
 
-def interval_label(source: object, confidence_level: float) -> str:
-    """Name an axis of estimates and intervals."""
-    return f"{target_label(source)}, with {percent(confidence_level)} interval"
+def effects(source: Any, *, term: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot how each term shifts response and p, on the log scale of their links.
+
+    A term that moves both is a source of bias, which the regression removes.
+
+    Parameters
+    ----------
+    source
+        A result of `compare`, a fit, or the table in ``result.effects``.
+    term
+        One term, to draw a row for each of its levels, with two standard errors. Without it each
+        term gets a row, in which a point is a level and the outermost are named.
+    ax
+        Where to draw.
+    """
+    is_table = isinstance(source, pd.DataFrame)
+    table = source if is_table else first_fit(source, "effects")[1].effects()
+    require_columns(table, ["response", "response_sd", "p", "p_sd"], "result.effects")
+    terms = table.index.unique("term").tolist()
+    if term is not None and term not in terms:
+        raise ValueError(f"term must be one of {terms}; got {term!r}")
+    if term is None:
+        ax = style.prepared(ax, (6.8, min(1.3 + 0.42 * len(terms), 200)))
+        labels, entries = terms, _draw_terms(ax, table)
+    else:
+        levels = table.xs(term, level="term")
+        ax = style.prepared(ax, style.size_for_rows(len(levels), len(_LINKS)))
+        labels, entries = levels.index.tolist(), _draw_levels(ax, levels)
+    ax.axvline(0, color=style.FAINT, linewidth=1, zorder=1)
+    style.shade_alternate_rows(ax, len(labels))
+    style.label_rows(ax, labels)
+    style.legend_above(ax, zip(entries, [f"effect on {link}" for link in _LINKS], strict=True))
+    ax.set_xlabel("shift in log odds or log rate")
+    return ax
+
+
+def _draw_terms(ax: Axes, table: pd.DataFrame) -> list[Any]:
+    rows = pd.factorize(table.index.get_level_values("term"))[0]
+    levels, entries = table.index.get_level_values("level"), []
+    for (link, look), offset in zip(_LINKS.items(), (-0.21, 0.21), strict=True):
+        shifts = pd.Series(table[link].to_numpy())
+        entries += ax.plot(shifts, rows + offset, ls="", ms=4.5, alpha=0.6, mew=0, **look)
+        by_term = shifts.dropna().groupby(pd.Series(rows))
+        for ends, side, gap in ((by_term.idxmin(), "right", -5), (by_term.idxmax(), "left", 5)):
+            for row, end in ends.items():
+                ax.annotate(
+                    style.short(levels[end], _LONGEST_LEVEL),
+                    (shifts[end], row + offset),
+                    (gap, 0),
+                    textcoords="offset points",
+                    ha=side,
+                    va="center",
+                    fontsize="x-small",
+                    color=look["color"],
+                    **style.LITERAL,
+                )
+    ax.margins(x=0.22)
+    return entries
+
+
+def _draw_levels(ax: Axes, levels: pd.DataFrame) -> list[Any]:
+    entries = []
+    for (link, look), offset in zip(_LINKS.items(), style.row_offsets(len(_LINKS)), strict=True):
+        shift, margin = levels[link], 2 * levels[f"{link}_sd"]
+        ends = pd.DataFrame({"estimate": shift, "low": shift - margin, "high": shift + margin})
+        entries.append(draw_intervals(ax, ends, np.arange(len(levels)) + offset, look))
+    return entries
+
+
+def study(results: xr.Dataset, *, metric: str = "rmse", ax: Axes | None = None) -> Axes:
+    """Plot one summary of a study for each design and estimator, with two Monte Carlo errors.
+
+    Parameters
+    ----------
+    results
+        From `simulation.run_study`, or a selection of its designs and estimators.
+    metric
+        "rmse", "bias", "mean", "spread", "coverage" or "width". Estimators without intervals are
+        left out of the last two.
+    ax
+        Where to draw.
+    """
+    if metric not in _METRICS:
+        raise ValueError(f"metric must be one of {list(_METRICS)}; got {metric!r}")
+    require(results, xr.Dataset, "run_study")
+    if metric not in results or set(results[metric].dims) != {"design", "estimator"}:
+        raise ValueError(f"results must hold {metric!r} by design and estimator, as run_study's do")
+    value, margin = results[metric], 2 * results[f"{metric}_mcse"]
+    ends = xr.Dataset({"estimate": value, "low": value - margin, "high": value + margin})
+    if metric != "bias" and metric != "mean":
+        ends = ends.clip(0, 1 if metric == "coverage" else None)
+    names = value.dropna("estimator", how="all")["estimator"].values.tolist()
+    if not names:
+        raise ValueError(f"no estimator in this study has a {metric}")
+    designs = results["design"].values
+    ax = style.prepared(ax, style.size_for_rows(len(designs), len(names)))
+    looks = style.looks({name: style.COLOURS.get(name) for name in results["estimator"].values})
+    entries = []
+    for name, offset in zip(names, style.row_offsets(len(names)), strict=True):
+        rows = [row + offset for row in range(len(designs))]
+        table = ends.sel(estimator=name).to_dataframe()
+        entries.append((draw_intervals(ax, table, rows, looks[name]), name))
+    if metric in ("bias", "rmse", "spread", "width"):
+        ax.axvline(0, color=style.INK, linewidth=0.8)
+    style.shade_alternate_rows(ax, len(designs))
+    style.label_rows(ax, designs)
+    style.legend_above(ax, entries)
+    ax.set_xlabel(f"{_METRICS[metric]}, with two Monte Carlo errors")
+    return ax

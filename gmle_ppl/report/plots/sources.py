@@ -1,21 +1,23 @@
-"""Take from a plot's argument the part that it draws, or say what was expected.
+"""Take from a plot's argument the part that it draws, or say what was expected."""
 
-A fit is chosen by what it offers, never by its name or class, so users' own rows are drawn too.
-"""
-
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
+from gmle_ppl.comparison.findings import usable_fits
 from gmle_ppl.comparison.result import BaseResult
 from gmle_ppl.fit import Fit
+from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.report.plots import style
 
-_NEEDS = {
-    "mixing": "a row with a mixing distribution, such as the GMLE",
-    "identified_range": "a row fitted by the GMLE",
-    "trace": "a posterior, which posterior=False leaves out",
-    "prior": "a Dirichlet-process posterior, which posterior=False leaves out",
+_NEEDS: dict[str, tuple[Callable[[Fit], bool], str]] = {
+    "estimate": (lambda fit: True, "a row with an estimate"),
+    "mixing": (lambda fit: fit.mixing is not None, "a row with a G, such as the GMLE"),
+    "gmle": (lambda fit: isinstance(fit, GMLEFit), "a row fitted by the GMLE"),
+    "effects": (lambda fit: fit.effects() is not None, "a fit with terms, such as keys or size"),
+    "trace": (lambda fit: fit.trace is not None, "a posterior, which posterior=False leaves out"),
+    "prior": (lambda fit: fit.prior is not None, "the posterior, which posterior=False leaves out"),
 }
 _MEASURES = {
     "difference": "treated minus control",
@@ -24,25 +26,10 @@ _MEASURES = {
 }
 
 
-class Row(NamedTuple):
-    """A fit, with the name and the look of its row."""
-
-    name: str
-    fit: Any
-    look: style.Look
-
-
-def offers(fit: object, member: str) -> bool:
-    """Whether a fit has a member. Unlike ``hasattr``, this does not compute it."""
-    if member in ("mixing", "trace", "prior"):
-        return getattr(fit, member) is not None
-    return member in dir(fit)
-
-
-def require(source: object, kind: type, expected: str) -> Any:
-    """Return `source` if it is of this `kind`."""
+def require(source: object, kind: Any = BaseResult, what: str = "compare or contrast") -> Any:
+    """Return `source` if it is of this `kind`, which `what` makes."""
     if not isinstance(source, kind):
-        raise ValueError(f"this plot needs {expected}; got {type(source).__name__}")
+        raise ValueError(f"this plot needs a result of {what}; got {type(source).__name__}")
     return source
 
 
@@ -52,66 +39,48 @@ def require_columns(table: pd.DataFrame, columns: list[str], maker: str) -> None
         raise ValueError(f"this plot needs a table from {maker}; got the columns {list(table)}")
 
 
-def result_of(source: object) -> Any:
-    """Return a comparison or a contrast."""
-    return require(source, BaseResult, "a result of compare or contrast")
-
-
-def one_sample(source: object) -> Any:
-    """Return anything but a contrast."""
-    if isinstance(source, BaseResult) and source.arms:
-        raise ValueError("this plot needs one arm of a contrast, such as result.treated")
-    return source
-
-
-def looks_of(result: BaseResult) -> dict[str, style.Look]:
-    """Return the look of each of a result's rows."""
+def looks_of(source: object) -> dict[str, style.Look]:
+    """Return the look of each of a result's rows, or of a lone fit, by name."""
+    if isinstance(source, Fit):
+        return {name: style.look(name) for name in fits_of(source)}
+    result = require(source)
     return style.looks({name: result.colour(name) for name in result.table.index})
 
 
-def fits_of(source: object, member: str, *, whole: bool = True) -> list[Row]:
-    """Return a comparison's rows that offer a `member`, the leading one first, or a lone fit.
+def fits_of(source: object, *, whole: bool = True) -> dict[str, Any]:
+    """Return a comparison's fits by row, the leading one first, or a lone fit by its method.
 
     A domain shares G, chains and effects with the `whole` result.
     """
     if isinstance(source, Fit):
-        method = f"{source.kind}_{getattr(source, 'method', '')}"
-        name = method if method in style.COLOURS else source.kind or "fit"
-        rows = [Row(name, source, style.look(name))]
-    else:
-        result = require(one_sample(source), BaseResult, "a result of compare, or a fit")
-        result = result.whole if whole and result.whole else result
-        looks = looks_of(result)
-        rows = [Row(n, fit, looks[n]) for n, fit in result.fits.items() if n not in result.failed]
-        rows.sort(key=lambda row: row.name != result.leading)
-    return [row for row in rows if offers(row.fit, member)]
+        method = f"gmle_{source.method}" if isinstance(source, GMLEFit) else ""
+        return {method if method in style.COLOURS else source.kind or "fit": source}
+    result = require(source, BaseResult, "compare, or a fit")
+    if result.arms:
+        raise ValueError("this plot needs one arm of a contrast, such as result.treated")
+    return usable_fits(result.whole if whole and result.whole else result)
 
 
-def first_fit(source: object, member: str) -> Row:
-    """Return the first of `fits_of`, or say what is missing."""
-    if not (rows := fits_of(source, member)):
-        raise ValueError(f"this plot needs {_NEEDS.get(member, 'a row with an estimate')}")
-    return rows[0]
-
-
-def two_fits(source: object, member: str) -> list[Row]:
-    """Return the first of `fits_of`, and the one that differs most: sampled if it is not."""
-    rows = fits_of(source, member)
-    rest = sorted(rows[1:], key=lambda r: offers(r.fit, "trace") == offers(rows[0].fit, "trace"))
-    return rows[:1] + rest[:1]
+def first_fit(source: object, need: str) -> tuple[str, Any]:
+    """Return the first of `fits_of` that meets a `need`, or say what is missing."""
+    meets, words = _NEEDS[need]
+    for name, fit in fits_of(source).items():
+        if meets(fit):
+            return name, fit
+    raise ValueError(f"this plot needs {words}")
 
 
 def target_label(source: Any) -> str:
     """Name, for an axis, what a result or a fit estimates."""
-    if hasattr(source, "measure"):
+    if not isinstance(source, Fit) and source.arms:
         return _MEASURES[source.measure]
     sample = source.sample
-    is_population = getattr(sample, "target_name", "") == "population"
+    is_population = sample.units == "strata" and sample.target_name == "population"
     return "population proportion" if is_population else f"mean {sample.parameter}"
 
 
 def rate_label(sample: Any) -> str:
-    """Name, for an axis, the response parameter of a sample."""
-    if "invited" in sample.cells:
-        return "chance of a response"
-    return "expected K" if sample.size is None else "expected K per unit of size"
+    """Name, for an axis, the parameter "rate" of a sample."""
+    if sample.units == "strata" and sample.invited is None:
+        return "expected K" if sample.size is None else "expected K per unit of size"
+    return "chance of a response" if sample.parameter == "p" else "rate"

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.registry import ESTIMATORS
-from gmle_ppl.report.text import printable
+from gmle_ppl.report.tables import printable
 
 COLOURS = {name: estimator.colour for name, estimator in ESTIMATORS.items()}
 """A colour for each estimator, from Okabe and Ito's and Paul Tol's colour-blind-safe palettes."""
