@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmle_ppl._types import Eta, FloatArray
+from gmle_ppl._types import Eta, FloatArray, Seed
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata_model import StrataModel
 from gmle_ppl.fit import Check, Fit, Groups
 from gmle_ppl.gmle import saved
 from gmle_ppl.gmle.canonical import likelihood_gap
 from gmle_ppl.gmle.exact import CERTIFIED_GAP
-from gmle_ppl.gmle.frequencies import frequency_check, response_check
+from gmle_ppl.gmle.frequencies import (
+    cell_frequencies,
+    frequency_check,
+    outcome_frequencies,
+    response_check,
+)
 from gmle_ppl.gmle.inference import Inference
 from gmle_ppl.gmle.intervals import LikelihoodInterval, NoMixtureFitsError, profile_drop
 from gmle_ppl.gmle.methods import PAPER_STEPS, Solved, default_inference, solve
@@ -136,6 +141,11 @@ class GMLEFit(Fit):
         """Return the fitted probability of each of ``sample.cells``, given its design."""
         likelihood = self._own.layout.likelihood
         return likelihood.mix(self.solver_weights) * np.exp(likelihood.log_scale)
+
+    def predictive_check(self, *, rng: Seed = None) -> "pd.DataFrame":
+        """Return the "observed" and "fitted" frequencies of the outcomes. Nothing is drawn."""
+        outcomes = outcome_frequencies(self)
+        return cell_frequencies(self) if outcomes is None else outcomes
 
     def assuming(
         self, *, min_rate: float | None = None, min_relative_rate: float | None = None

@@ -89,6 +89,8 @@ def _premise(result: Any) -> str:
         clauses = ["that in each group the treated and the untreated are otherwise alike"]
     else:
         clauses = ["that in each group those not observed are like those who were"]
+    if sample.units == "strata" and sample.survey is not None and spec.odds_ratio != (0, np.inf):
+        clauses[0] += ", once the survey's design is allowed for"
     if spec.min_rate:
         clauses.append(f"that no response rate is under {spec.min_rate:g}")
     if spec.min_relative_rate:

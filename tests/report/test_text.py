@@ -100,6 +100,12 @@ def test_an_outcome_loses_its_value_only_if_that_means_yes(recorded, name):
     assert prose.outcome_name(result) == name
 
 
+def test_a_surveys_answer_names_its_design():
+    people = pd.DataFrame({"y": [0, 1] * 4, "g": list("aabb") * 2, "w": [1, 2] * 4})
+    strata = gp.read_strata(people, outcome="y", strata="g", weight="w")
+    assert "survey's design" in prose.answer(gp.compare(strata, estimators=["weighted"]))
+
+
 def test_a_value_out_of_reach_is_said_to_be():
     result = gp.compare(HALF, estimators=["naive"])
     assert (

@@ -13,7 +13,6 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.findings import two_mixings
 from gmle_ppl.data.partition import cut_points
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.gmle import frequencies
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import first_fit, fits_of, looks_of, require_columns
 
@@ -157,19 +156,13 @@ def cell_frequencies(source: Any, *, ax: Axes | None = None) -> Axes:
         look = style.look("gmle" if "fitted" in table else "posterior")
     else:
         name, fit = first_fit(source, "mixing")
-        table, label, look = _table(fit), f"fitted by {name}", looks_of(source)[name]
+        table = fit.predictive_check(rng=0)
+        label, look = f"fitted by {name}", looks_of(source)[name]
     table = table.rename(columns={"expected": "fitted"})
     require_columns(table, ["observed", "fitted"], "Posterior.predictive_check")
     are_named = not isinstance(table.index, pd.RangeIndex)
     draw = _bars if are_named and len(table) <= _MOST_BARS else _residuals
     return draw(table, label, look, style.prepared(ax))
-
-
-def _table(fit: Any) -> pd.DataFrame:
-    if fit.prior is not None:
-        return fit.predictive_check(rng=0)
-    outcomes = frequencies.outcome_frequencies(fit)
-    return frequencies.cell_frequencies(fit) if outcomes is None else outcomes
 
 
 def _bars(table: pd.DataFrame, fitted: str, look: style.Look, ax: Axes) -> Axes:
