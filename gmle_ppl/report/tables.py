@@ -1,7 +1,6 @@
 """A result's numbers as text, as CSV and as the tables that plots and the page show."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from gmle_ppl._types import IntArray
 from gmle_ppl.comparison.checks import decimals
@@ -152,18 +148,18 @@ def result_text(result: Any) -> str:
 def table_text(frame: pd.DataFrame, decimals: int = 3) -> str:
     """Return a table with aligned columns, in which an outer label appears once for its rows."""
     flat = _flat(frame)
-    table, columns = Table.grid(padding=(0, 2, 0, 0)), []
+    columns = []
     for place, (name, column) in enumerate(flat.items()):
         cells = [fixed(x, decimals) if isinstance(x, float) else x for x in column.tolist()]
         if place == 0 and frame.index.nlevels > 1:
             cells = ["" if seen else x for x, seen in zip(cells, column.duplicated(), strict=True)]
         numeric = column.dtype.kind in "iuf" and place >= frame.index.nlevels
-        table.add_column(justify="right" if numeric else "left")
-        columns.append(Text(_lines([name, *cells])))
-    # One tall cell a column lays out far faster than a cell for every number.
-    table.add_row(*columns)
-    lines = Console(width=sys.maxsize).render_lines(table, pad=False)
-    header, *rows = ("".join(part.text for part in line) for line in lines)
+        texts = [printable(cell) for cell in (name, *cells)]
+        # Some letters take two places on a terminal, so padding goes by rich's widths.
+        widest = max(map(cell_len, texts))
+        pad = str.rjust if numeric else str.ljust
+        columns.append([pad(text, widest + len(text) - cell_len(text)) for text in texts])
+    header, *rows = map("  ".join, zip(*columns, strict=True))
     return "\n".join(line.rstrip() for line in (header, "-" * cell_len(header), *rows))
 
 
@@ -186,5 +182,5 @@ def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     return labelled.reset_index(allow_duplicates=True)
 
 
-def _lines(lines: Sequence[object]) -> str:
+def _lines(lines: Sequence[str]) -> str:
     return "\n".join(map(printable, lines))

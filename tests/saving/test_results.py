@@ -33,7 +33,7 @@ def assert_same_fits(loaded, result):
         assert type(ours) is type(fit)
         np.testing.assert_allclose(ours.posterior_means(), fit.posterior_means(), rtol=1e-10)
         np.testing.assert_allclose(ours.summarise(None, 0.8), fit.summarise(None, 0.8), rtol=1e-4)
-        if hasattr(fit, "mixing"):
+        if fit.mixing is not None:
             xr.testing.assert_allclose(ours.mixing, fit.mixing, rtol=1e-10)
 
 
