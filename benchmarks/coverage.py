@@ -8,9 +8,9 @@ import numpy as np
 import gmle_ppl as gp
 from benchmarks import designs
 from benchmarks.reporting import fresh_seed, print_table, seconds
-from gmle_ppl.gmle.intervals import NoMixtureFitsError, profile_drop
 from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.simulation import Design, paper_designs, run_study
+from gmle_ppl.solvers.layout import NoMixtureFitsError, profile_drop
 from tests.oracles import cell_likelihood, conic_range
 
 RUNS = 100

@@ -6,14 +6,15 @@ import textwrap
 from functools import cached_property
 from pathlib import Path
 
+from gmle_ppl.gmle.intervals import LikelihoodInterval
+
 import gmle_ppl as gp
 from gmle_ppl.api.results import Comparison, Contrast
 from gmle_ppl.bayes.estimator import PyMCFit
 from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.gmle.exact import Solution
 from gmle_ppl.gmle.fit import GMLEFit
-from gmle_ppl.gmle.intervals import LikelihoodInterval
+from gmle_ppl.solvers.exact import Solution
 
 PATH = Path(__file__).with_name("api.md")
 RESULTS = (

@@ -13,18 +13,18 @@ from .bayes.model import dp_model as dp_model
 from .comparison.registry import Estimator as Estimator
 from .comparison.registry import register as register
 from .data.attempts import Attempts as Attempts
-from .data.binomial import BinomialCounts as BinomialCounts
-from .data.custom import CustomSample as CustomSample
-from .data.normal import NormalMeans as NormalMeans
-from .data.poisson import PoissonCounts as PoissonCounts
+from .data.counts import BinomialCounts as BinomialCounts
+from .data.counts import CustomSample as CustomSample
+from .data.counts import NormalMeans as NormalMeans
+from .data.counts import PoissonCounts as PoissonCounts
 from .data.strata import Strata as Strata
 from .fit import Fit as Fit
-from .gmle.exact import solve_weights as solve_weights
 from .gmle.fitting import fit_gmle as fit_gmle
 from .interval import Estimate as Estimate
 from .readers import read_arms as read_arms
 from .readers import read_attempts as read_attempts
 from .readers import read_strata as read_strata
 from .simulation.thinning import thinning_check as thinning_check
+from .solvers.exact import solve_weights as solve_weights
 
 __version__: str

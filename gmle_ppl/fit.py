@@ -10,7 +10,8 @@ import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.interval import Estimate, check_level
+from gmle_ppl.data.sizes import composition_variance
+from gmle_ppl.interval import Estimate, check_level, normal_deviate
 from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
@@ -60,6 +61,9 @@ class Fit(ABC):
     remark: str = ""
     """A few words for the table."""
 
+    pools_strata: ClassVar[bool] = False
+    """Whether a stratum's estimate borrows from others through a model."""
+
     mixing: Any = None
     """G, as weights along "atom" with a coordinate for each parameter. None if there is no G."""
 
@@ -79,13 +83,19 @@ class Fit(ABC):
     ) -> tuple[FloatArray, FloatArray]:
         """Return each domain's interval, at this one value in place of the target's odds ratio."""
 
+    def answer(self, target: Target, odds_ratio: float) -> "Answer":
+        """Return what the fit says of a target. Only this honours ``target="finite"``."""
+        return Answer(self, target, odds_ratio)
+
     def summarise(self, target: Target | None = None, confidence_level: float = 0.95) -> Summary:
         """Return each domain's estimate, and an interval that spans the target's odds ratios."""
         check_level(confidence_level)
         target = self.sample.target if target is None else target
-        ends = [self.ends(target, ratio, confidence_level) for ratio in set(target.odds_ratio)]
+        central = target.central_odds_ratio
+        answers = {ratio: self.answer(target, ratio) for ratio in {*target.odds_ratio, central}}
+        ends = [answers[ratio].ends(confidence_level) for ratio in set(target.odds_ratio)]
         return Summary(
-            self.estimates(target, target.central_odds_ratio),
+            answers[central].estimates,
             reduce(np.minimum, (low for low, _ in ends)),
             reduce(np.maximum, (high for _, high in ends)),
         )
@@ -98,7 +108,7 @@ class Fit(ABC):
     def expect(self, eta: Eta | None) -> float:
         """Estimate the mean of ``eta(atoms)``, where `atoms` maps parameters to arrays."""
         target = self.sample.target.replace(eta=eta)
-        return float(self.estimates(target, target.central_odds_ratio)[0])
+        return float(self.answer(target, target.central_odds_ratio).estimates[0])
 
     def interval(self, confidence_level: float = 0.95, *, eta: Eta | None = None) -> Estimate:
         """Return the estimate and interval for the mean of `eta`: by default, of the target."""
@@ -109,7 +119,7 @@ class Fit(ABC):
     def posterior_means(self, eta: Eta | None = None) -> FloatArray:
         """Estimate `eta`, by default p, in each unit in input order, empty ones included."""
         target = self._each_unit(eta)
-        return self.estimates(target, target.central_odds_ratio)
+        return self.answer(target, target.central_odds_ratio).estimates
 
     def stratum_table(
         self, confidence_level: float = 0.95, *, eta: Eta | None = None
@@ -147,12 +157,16 @@ class Fit(ABC):
         """Return posterior draws, chains by draws by domains, or None if the fit has none."""
         return None
 
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray | None:
+        """Return the covariance of the domains' errors, or None if it is not known."""
+        draws = self.target_draws(target, odds_ratio)
+        return None if draws is None else np.atleast_2d(np.cov(np.concatenate(draws).T))
+
     def effects(self) -> "pd.DataFrame | None":
-        """Return each term's shifts in the two links, or None if the fit has no terms.
+        """Return each term's effects on the two links, or None if the fit has no terms.
 
         Rows are indexed by "term" and "level". Columns are "response", "response_sd", "p" and
-        "p_sd", with NaN where a term is not in a link. Shifts are from their term's mean, and
-        those of p include what the coupling carries over from the response.
+        "p_sd", with NaN where a term is not in a link. A key's effects are from their mean.
         """
         return None
 
@@ -164,3 +178,95 @@ class Fit(ABC):
     def from_groups(cls, sample: Sample, groups: Groups) -> Self:
         """Invert `to_groups`, without fitting anything."""
         raise ValueError(f"a {cls.__name__} has no saved form")
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What a fit says of one target at one odds ratio, by domain. Each part is found when needed.
+
+    A finite target counts the observed people as they are, takes the fit's word for the expected
+    outcome of the others, and adds the noise of their actual outcomes. That is done here, for
+    every estimator. `domains` picks those to report.
+    """
+
+    fit: Fit
+    target: Target
+    odds_ratio: float
+    domains: slice = field(default_factory=lambda: slice(None))
+
+    @cached_property
+    def _asked(self) -> tuple[Target, FloatArray | float, FloatArray | float]:
+        """The target to ask the fit about, and the line from its value to the answer."""
+        target, census = self.target, self.target.finite
+        if census is None or target.eta is not None or not target.at_hand:
+            return target, 0.0, 1.0
+        known = target.average(census.share * census.mean)
+        return target.unobserved, known, target.average(1 - census.share)
+
+    @cached_property
+    def _expected(self) -> FloatArray:
+        return self.fit.estimates(self._asked[0], self.odds_ratio)
+
+    @cached_property
+    def _noise(self) -> FloatArray | float:
+        """The variance of the unobserved people's actual mean around its expectation."""
+        asked, census = self._asked[0], self.target.finite
+        if asked is self.target or census is None:
+            return 0.0
+        people = asked.total(asked.weights)
+        return census.family.variance(self._expected) / np.where(people > 0, people, np.inf)
+
+    def _whole(self, values: FloatArray) -> FloatArray:
+        asked, known, rest = self._asked
+        if asked is not self.target and self.target.finite is not None:
+            values = known + np.where(
+                rest > 0, rest * values.clip(*self.target.finite.family.bounds), 0
+            )
+        return values[..., self.domains]
+
+    @cached_property
+    def estimates(self) -> FloatArray:
+        """One a domain."""
+        return self._whole(self._expected)
+
+    def ends(self, confidence_level: float) -> FloatArray:
+        """Return the lower ends, and then the upper ends."""
+        asked, sample, z = self._asked[0], self.fit.sample, normal_deviate(confidence_level)
+        ends, added = np.array(self.fit.ends(asked, self.odds_ratio, confidence_level)), self._noise
+        estimated = (
+            sample.survey and sample.survey.sizes_estimated and sample.spec.target != "strata"
+        )
+        if estimated and self.fit.pools_strata and asked.domains is not None and asked.eta is None:
+            values = self.fit.estimates(
+                asked.replace(at_hand=True, domains=np.arange(len(sample))), 1
+            )
+            added += composition_variance(
+                sample, asked, values, (np.ptp(ends, axis=0) / 2 / z) ** 2
+            )
+        if np.any(added):
+            centre = self._expected.clip(*ends)
+            ends = centre + np.array([[-1], [1]]) * np.sqrt((ends - centre) ** 2 + z**2 * added)
+            ends = ends.clip(*sample.bounds[sample.parameter])
+        return self._whole(ends)
+
+    @cached_property
+    def draws(self) -> FloatArray | None:
+        """Posterior draws, chains by draws by domains, if the fit has them."""
+        draws = self.fit.target_draws(self._asked[0], self.odds_ratio)
+        if draws is None:
+            return None
+        if np.any(self._noise):
+            # The data choose the stream, so that a fit repeats itself and two arms differ.
+            rng = np.random.default_rng(draws[0, 0].astype(float).view(np.uint64))
+            draws = draws + np.sqrt(self._noise) * rng.standard_normal(draws.shape)
+        return self._whole(draws)
+
+    @cached_property
+    def covariance(self) -> FloatArray | None:
+        """The covariance of the domains' errors, if the fit knows it."""
+        asked, _, rest = self._asked
+        found = self.fit.covariance(asked, self.odds_ratio)
+        if found is None:
+            return None
+        found = (found + np.eye(len(found)) * self._noise) * np.outer(rest, rest)
+        return found[self.domains, self.domains]

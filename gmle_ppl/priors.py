@@ -3,6 +3,7 @@
 All are on the scale of a link, such as the logit. docs/methods.md gives the same table.
 """
 
+from math import log
 from typing import NamedTuple
 
 
@@ -33,3 +34,13 @@ BASIS_SPREAD = LogNormal(0.035, 0.8)
 
 TAIL_DEGREES = 4.0
 """A key's effects on the outcome follow Student's t with this many degrees of freedom."""
+
+
+def of_normal(origins: list[float]) -> list[tuple[float, float]]:
+    """Return the normal priors of G's intercepts, which have these centres, and of its root.
+
+    Each is a mean and a standard deviation. Those of the root's diagonal are for its logarithm.
+    """
+    spread = (log(STRATUM_SPREAD.median), STRATUM_SPREAD.log_sd)
+    root = [spread] if len(origins) == 1 else [spread, (0.0, SLOPE_SD), spread]
+    return [(origin, INTERCEPT_SD) for origin in origins] + root

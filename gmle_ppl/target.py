@@ -7,6 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from gmle_ppl._types import Atoms, Eta, FloatArray, IntArray
+from gmle_ppl.families import Family
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """What is known of a finite population: each unit's observed `share`, and its `mean`."""
+
+    share: FloatArray
+    mean: FloatArray
+    family: Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +36,11 @@ class Target:
         odds among its observed ones.
     domains
         Each unit's domain, numbered from 0 with none skipped. None makes one domain of all units.
+    observed_share
+        The share of each unit's people to whom the odds ratio does not apply.
+    finite
+        If given, the target is the actual mean among the people, whom `weights` count, and not
+        the mean of their expectations.
     """
 
     weights: FloatArray
@@ -33,6 +48,8 @@ class Target:
     eta: Eta | None = None
     odds_ratio: tuple[float, float] = (1.0, 1.0)
     domains: IntArray | None = None
+    observed_share: FloatArray | float = 0.0
+    finite: Census | None = None
 
     def replace(self, **changes: Any) -> Self:
         """Return the target with other attributes."""
@@ -60,9 +77,16 @@ class Target:
             np.array([values.sum()]) if self.domains is None else np.bincount(self.domains, values)
         )
 
-    def average(self, values: FloatArray) -> FloatArray:
+    def average(self, values: FloatArray | float) -> FloatArray:
         """Return each domain's weighted mean of one value a unit."""
         return self.total(self.shares * values)
+
+    @cached_property
+    def unobserved(self) -> Self:
+        """The mean of the expectations of the people whom a `finite` target has not seen."""
+        assert self.finite is not None
+        weights = self.weights * (1 - self.finite.share)
+        return self.replace(weights=weights, observed_share=0.0, finite=None)
 
 
 def checked_odds_ratio(odds_ratio: Any) -> tuple[float, float]:
@@ -79,7 +103,9 @@ def checked_odds_ratio(odds_ratio: Any) -> tuple[float, float]:
     return low, high
 
 
-def with_unobserved(p: FloatArray, observed_share: FloatArray, odds_ratio: float) -> FloatArray:
+def with_unobserved(
+    p: FloatArray, observed_share: FloatArray | float, odds_ratio: float
+) -> FloatArray:
     """Return a stratum's proportion if its observed people have `p`, and the rest other odds."""
     if odds_ratio == 1:
         return p
@@ -90,9 +116,12 @@ def with_unobserved(p: FloatArray, observed_share: FloatArray, odds_ratio: float
     return observed_share * p + (1 - observed_share) * unobserved
 
 
-def _evaluate_eta(eta: Eta, atoms: Atoms) -> FloatArray:
+def evaluate_eta(eta: Eta, atoms: Atoms) -> FloatArray:
     """Return one value of `eta` for each atom. Some may be infinite, as 1 / 0 is."""
     shape = next(iter(atoms.values())).shape
+    if len(shape) > 1:
+        flat = {name: values.ravel() for name, values in atoms.items()}
+        return evaluate_eta(eta, flat).reshape(shape)
     try:
         with np.errstate(divide="ignore", invalid="ignore"):
             values = np.asarray(eta(atoms), dtype=np.float64)
@@ -105,7 +134,7 @@ def _evaluate_eta(eta: Eta, atoms: Atoms) -> FloatArray:
 
 def finite_eta(eta: Eta, atoms: Atoms, needed: FloatArray | bool = True) -> FloatArray:
     """Return `eta` at each atom, refusing a value that is not finite where `needed` is positive."""
-    values = _evaluate_eta(eta, atoms)
+    values = evaluate_eta(eta, atoms)
     finite = np.isfinite(values)
     if (bad := ~finite & (needed > 0)).any():
         where = ", ".join(f"{name} = {nodes[bad.argmax()]:g}" for name, nodes in atoms.items())

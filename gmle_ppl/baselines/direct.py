@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.data.proportions import ProportionSample
-from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.strata import Strata
+from gmle_ppl.data.sample import ProportionSample, Sample
 from gmle_ppl.fit import Fit, Groups
 from gmle_ppl.interval import normal_deviate
 from gmle_ppl.target import Target, finite_eta, with_unobserved
@@ -54,23 +52,7 @@ class DirectFit(Fit):
         """Return each domain's proportion, if it would be `p` at an odds ratio of 1."""
         if odds_ratio == 1:
             return p
-        return with_unobserved(p, target.average(self.observed_share), odds_ratio)
-
-    @property
-    def counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """X and K as evidence on p."""
-        sample = self.sample
-        return (
-            sample.outcome_counts
-            if isinstance(sample, Strata)
-            else (sample.successes, sample.trials)
-        )
-
-    @property
-    def observed_share(self) -> FloatArray:
-        """The share of each unit's people whose outcome is known."""
-        sample = self.sample
-        return sample.observed_share if isinstance(sample, Strata) else sample.trials.astype(float)
+        return with_unobserved(p, target.average(target.observed_share), odds_ratio)
 
     def _eta(self, target: Target, p: FloatArray) -> FloatArray:
         return p if target.eta is None else eta_of_p(target, p)

@@ -1,98 +1,81 @@
-"""Multilevel regression and post-stratification as it is usually run: a baseline."""
+"""Multilevel regression and post-stratification: the GMLE's terms, with G at a point."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from scipy.special import expit
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.fit import Fit, Groups
-from gmle_ppl.regression.glmm import Counts, LinkFit, fit_link
-from gmle_ppl.regression.saved import link_from_dataset, link_to_dataset
-from gmle_ppl.regression.sizes import allowing_for_sizes
-from gmle_ppl.regression.spread import Moments, beta_margins, under_odds_ratio
+from gmle_ppl.fit import Fit
+from gmle_ppl.gmle.normal_fit import NormalFit, fit_point
+from gmle_ppl.intervals.delta import Expansion, Linearised, Parts
+from gmle_ppl.model import model_of
+from gmle_ppl.solvers.values import Moments
 from gmle_ppl.target import Target, finite_eta
-from gmle_ppl.terms.matrix import Covariance, ModelMatrix
-from gmle_ppl.terms.term import Term
 
-_SLOPE_SPREAD = 2.5
-_STEP = 0.5
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Slopes are taken over these steps of the link. A long one gives a function with jumps a slope too.
+_STEP, _STEP_FOR_ETA = 1e-4, 0.5
 
 
 class MRPFit(Fit):
-    """Random intercepts for the keys and slopes for the predictors. Made by `fit_mrp`."""
+    """A regression of the outcome alone, with normal effects. Made by `fit_mrp`."""
 
     kind: ClassVar[str] = "mrp"
-    sample: Strata
+    pools_strata = True
 
-    def __init__(self, sample: Strata, link: LinkFit) -> None:
-        self.sample, self._link = sample, link
-        self.remark = "random intercepts, by Laplace" if link.converged else "NOT CONVERGED"
-        self._matrix = ModelMatrix(_usual_terms(sample), sample.cells.first)
-        self._logit = self._matrix.times(link.coefficients)
+    def __init__(self, regression: NormalFit) -> None:
+        self.sample, self._regression = regression.model.sample, regression
+        self.remark = "the same terms, by Laplace" if regression.converged else "NOT CONVERGED"
 
     @property
     def converged(self) -> bool:
-        return self._link.converged
+        return self._regression.converged
 
     @cached_property
-    def _covariance(self) -> Covariance:
-        cells, p = self.sample.cells, expit(self._logit)
-        spreads = self._matrix.spreads(self._link.spreads.tolist())
-        return Covariance(self._matrix, cells.counts * cells["trials"] * p * (1 - p), spreads)
+    def _link(self) -> FloatArray:
+        return self._regression.intercepts + self._regression.offsets[0]
 
-    def _values(self, target: Target, odds_ratio: float, shift: float = 0.0) -> FloatArray:
-        p = expit(self._logit + shift)[self.sample.cell_index]
+    def _values(self, target: Target, link: FloatArray) -> FloatArray:
+        means = self._regression.cells.outcome.family.mean(link)
+        return means if target.eta is None else finite_eta(target.eta, {"p": means})
+
+    def _linearised(self, target: Target, odds_ratio: float) -> tuple[Linearised, Expansion]:
+        step = _STEP if target.eta is None else _STEP_FOR_ETA
+        below, values, above = (self._values(target, self._link + x) for x in (-step, 0, step))
+        slopes, none = (above - below) / (2 * step), np.zeros(values.size)
+        bounds = self.sample.bounds["p"]
         if target.eta is not None:
-            return finite_eta(target.eta, {"p": p})
-        return under_odds_ratio(Moments(p, 0 * p), self.sample.observed_share, odds_ratio)[0]
+            span = np.concatenate([self._values(target, np.linspace(-8, 8, 161)), below, above])
+            bounds = span.min(), span.max()
+        parts = Parts(target, self._regression.model.cell_index)
+        linearised = Linearised(parts, parts.target, Moments(values, none), bounds, odds_ratio)
+        return linearised, Expansion(values, none, slopes[None], self._regression.covariance)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
-        return target.average(self._values(target, odds_ratio))
+        return self._linearised(target, odds_ratio)[0].estimates
 
-    @allowing_for_sizes
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
-        # A long step gives a slope to a function with jumps, too.
-        step = 1e-3 if target.eta is None else _STEP
-        below, above = (self._values(target, odds_ratio, shift) for shift in (-step, step))
-        slopes = target.shares * (above - below) / (2 * step)
-        variance = self._covariance.of_sums(slopes, self.sample.cell_index, target.domains)
-        bounds = (0.0, 1.0)
-        if target.eta is not None:
-            values = finite_eta(target.eta, {"p": expit(np.linspace(-8, 8, 161))})
-            bounds = (min(values.min(), below.min()), max(values.max(), above.max()))
-        estimate = self.estimates(target, odds_ratio)
-        down, up = beta_margins(estimate, variance, bounds, confidence_level)
-        return estimate - down, estimate + up
+        linearised, expansion = self._linearised(target, odds_ratio)
+        low, high = linearised.ends(expansion, confidence_level)
+        return low, high
 
-    def to_groups(self) -> Groups:
-        return {"/": link_to_dataset(self._link)}
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
+        linearised, expansion = self._linearised(target, odds_ratio)
+        return linearised.covariance(expansion)
 
-    @classmethod
-    def from_groups(cls, sample: Strata, groups: Groups) -> Self:  # type: ignore[override]
-        return cls(sample, link_from_dataset(groups["/"]))
+    def effects(self) -> "pd.DataFrame | None":
+        return self._regression.effects()
 
 
-def fit_mrp(sample: Strata) -> MRPFit:
-    """Regress the outcome on the sample's covariates, with no model of response."""
+def fit_mrp(sample: Sample) -> MRPFit:
+    """Regress the outcome on the sample's terms, with no model of response."""
     if not isinstance(sample, Strata):
         raise ValueError(f"mrp needs Strata; got {type(sample).__name__}")
-    cells, terms = sample.cells, _usual_terms(sample)
-    seen = cells["trials"] > 0
-    counts = Counts(cells["successes"][seen], cells["trials"][seen], cells.counts[seen])
-    link = fit_link(ModelMatrix(terms, cells.first[seen]), terms, counts, overdispersed=False)
-    return MRPFit(sample, link)
-
-
-def _usual_terms(sample: Strata) -> list[Term]:
-    priors = {"pooled": (0.3, np.inf), "slope": (_SLOPE_SPREAD, 0.0)}
-    return [
-        replace(term, scale=priors[term.kind][0], doubt=priors[term.kind][1])
-        for term in sample.design.outcome
-        if term.kind in priors
-    ]
+    return MRPFit(fit_point(model_of(sample)))

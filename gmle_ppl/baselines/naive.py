@@ -10,7 +10,7 @@ from gmle_ppl.baselines.direct import (
     quotient,
     wilson,
 )
-from gmle_ppl.data.proportions import ProportionSample
+from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.interval import Estimate, normal_deviate
 from gmle_ppl.target import Target, with_unobserved
@@ -54,7 +54,9 @@ class CollapseFit(DirectFit):
             target.total(column.astype(float))
             for column in (self.sample.successes, self.sample.trials)
         )
-        return quotient(successes, trials, np.nan), target.total(self.counts[1] * 1.0)
+        return quotient(successes, trials, np.nan), target.total(
+            self.sample.outcome_counts[1] * 1.0
+        )
 
 
 class NaiveFit(DirectFit):
@@ -64,7 +66,7 @@ class NaiveFit(DirectFit):
 
     def __init__(self, sample: ProportionSample) -> None:
         super().__init__(sample)
-        successes, trials = self.counts
+        successes, trials = self.sample.outcome_counts
         self._trials = trials * 1.0
         self._ratios = quotient(successes, trials, 0.0).clip(0, 1)
         if not isinstance(sample, Strata):
@@ -124,7 +126,7 @@ class NaiveFit(DirectFit):
             return p
         estimate = self._mean(target, self._ratios)
         ratios = np.where(self._trials > 0, self._ratios, by_unit(target, estimate))
-        unobserved = target.replace(weights=target.shares * (1 - self.observed_share))
+        unobserved = target.replace(weights=target.shares * (1 - target.observed_share))
         if not unobserved.weights.any():
             return p
         # X / K varies more than p does, and a ratio of 0 or 1 has no odds to shift. So the
@@ -140,7 +142,7 @@ class NaiveFit(DirectFit):
         up = by_unit(target, np.minimum(quotient(1 - p, 1 - estimate, 1.0), 1))
         known, unknown = (1 - (1 - values * down) * up for values in (ratios, steadied))
         unknown = with_unobserved(unknown, np.zeros(1), odds_ratio)
-        return target.average(self.observed_share * known + (1 - self.observed_share) * unknown)
+        return target.average(target.observed_share * known + (1 - target.observed_share) * unknown)
 
     def _shares(self, target: Target) -> FloatArray:
         """Each stratum's share of its domain, among those that are not empty."""
@@ -169,4 +171,4 @@ class NaiveFit(DirectFit):
         return target.total(errors**2) * strata / np.maximum(strata - 1, 1)
 
     def _values(self, target: Target, p: FloatArray, odds_ratio: float) -> FloatArray:
-        return eta_of_p(target, with_unobserved(p, self.observed_share, odds_ratio))
+        return eta_of_p(target, with_unobserved(p, target.observed_share, odds_ratio))

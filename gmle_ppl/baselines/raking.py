@@ -10,6 +10,7 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.baselines.direct import DirectFit, by_unit, quotient
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
+from gmle_ppl.model import model_of
 from gmle_ppl.raking import rake
 from gmle_ppl.target import Target
 
@@ -31,8 +32,8 @@ class RakingFit(DirectFit):
         if not isinstance(sample, Strata):
             raise ValueError(f"raking needs Strata; got {type(sample).__name__}")
         super().__init__(sample)
-        trials = self.counts[1] * 1.0
-        terms = [term for term in sample.design.outcome if term.kind == "pooled"]
+        trials = self.sample.outcome_counts[1] * 1.0
+        terms = [term for term in model_of(sample).terms.outcome if term.kind == "pooled"]
         margins = [term.codes for term in terms] or [np.zeros(len(sample), np.int64)]
         answered = [np.bincount(codes, trials) > 0 for codes in margins]
         reached = np.all([seen[codes] for seen, codes in zip(answered, margins, strict=True)], 0)
@@ -55,11 +56,17 @@ class RakingFit(DirectFit):
         return self._eta(target, self.shifted(target, self._means(target), odds_ratio))
 
     def _means(self, target: Target) -> FloatArray:
-        successes, trials = (target.total(self._person_weights * count) for count in self.counts)
+        successes, trials = (
+            target.total(self._person_weights * count) for count in self.sample.outcome_counts
+        )
         return quotient(successes, trials, np.nan).clip(0, 1)
 
     def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
-        weights, trials, estimate = self._person_weights, self.counts[1], self._means(target)
+        weights, trials, estimate = (
+            self._person_weights,
+            self.sample.outcome_counts[1],
+            self._means(target),
+        )
         total = target.total(weights * trials)
         kish = quotient(total**2, target.total(weights**2 * trials), 0.0)
         variance = self._residual_squares(target, np.nan_to_num(estimate)).clip(0)
@@ -75,7 +82,7 @@ class RakingFit(DirectFit):
         The residuals are those of a domain's deviations from its mean, which are 0 outside it,
         after weighted regression on the margins' indicators: the usual linearisation.
         """
-        (successes, trials), weights = self.counts, self._person_weights
+        (successes, trials), weights = self.sample.outcome_counts, self._person_weights
         mean = by_unit(target, estimate)
         squares = target.total(weights**2 * (successes * (1 - 2 * mean) + trials * mean**2))
         indicators, solve, outer = self._regression
@@ -102,7 +109,10 @@ class RakingFit(DirectFit):
         indicators = sparse.vstack(
             [sparse.csr_array((np.ones(strata.size), (codes, strata))) for codes in self._margins]
         ).tocsr()
-        weights, trials = self._person_weights[self._seen], self.counts[1][self._seen]
+        weights, trials = (
+            self._person_weights[self._seen],
+            self.sample.outcome_counts[1][self._seen],
+        )
         inner = indicators * (weights * trials) @ indicators.T
         diagonal = inner.diagonal()
         inner = inner + sparse.diags_array(np.where(diagonal > 0, _RIDGE * diagonal, 1))

@@ -42,7 +42,7 @@ class WeightedFit(DirectFit):
         return estimate, self._survey.variance(scores, domain, count)
 
     def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
-        return self.linearised(target)[0], target.total(self.counts[1])
+        return self.linearised(target)[0], target.total(self.sample.outcome_counts[1])
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
         estimate, (variance, freedom) = self.linearised(target)

@@ -12,15 +12,17 @@ from gmle_ppl.comparison.domains import DomainFit, find_domains
 from gmle_ppl.comparison.ladder import OddsRatios, assumptions_in_force
 from gmle_ppl.comparison.reported import ReportedFit
 from gmle_ppl.comparison.result import COLUMNS, BaseResult
-from gmle_ppl.data.proportions import ProportionSample
+from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit, Summary
-from gmle_ppl.gmle.intervals import NoMixtureFitsError
 from gmle_ppl.interval import Estimate
+from gmle_ppl.model import model_of
+from gmle_ppl.solvers.layout import NoMixtureFitsError
 from gmle_ppl.target import Target
 
 _TARGETS = {
     "population": "population proportion, sum(N p) / sum(N)",
+    "finite": "actual proportion among the N people",
     "strata": "mean of p over strata",
     "mixture": "mean of p under G, over strata yet to be drawn",
 }
@@ -121,7 +123,7 @@ class BaseComparison(BaseResult):
             **self._counts,
             "empty_share": sample.empty_share,
             "empty_population_share": sample.empty_population_share,
-            "terms": joint.design.names,
+            "terms": model_of(joint).terms.labels,
             "assumptions": self.assumptions,
             "design_effect": getattr(joint, "design_effect", None) if is_strata else None,
             **self.earlier_facts,
@@ -158,10 +160,10 @@ class BaseComparison(BaseResult):
         if unseen := [str(k) for k, part in (self.separate_domains or {}).items() if part is None]:
             notes.append(f"Domains with no observations, so no estimate: {', '.join(unseen)}.")
         if sample.spec.by and 1 < len(self._labels) < len(sample):
-            names = [name for name in sample.spec.by if name not in sample.design.names]
+            names = [name for name in sample.spec.by if name not in model_of(sample).terms.labels]
             # A key that only renames the levels of a term has its effects already.
             codes: Any = self._domain_target.domains
-            terms = (term.codes for term in sample.design.outcome if term.kind == "pooled")
+            terms = (term.codes for term in model_of(sample).terms.outcome if term.kind == "pooled")
             if names and not any(np.array_equal(codes, each) for each in terms):
                 notes.append(
                     f"Not among the terms: {', '.join(map(str, names))}. So the model-based rows "
@@ -242,9 +244,8 @@ class BaseComparison(BaseResult):
         return self.fits[row].summarise(self._target(by_domain), confidence_level)
 
     def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
-        fit, target = self.fits[row], self._target(by_domain)
-        ends = fit.ends(target, odds_ratio, self.confidence_level)
-        return Summary(fit.estimates(target, odds_ratio), *ends)
+        answer = self.fits[row].answer(self._target(by_domain), odds_ratio)
+        return Summary(answer.estimates, *answer.ends(self.confidence_level))
 
     def _view(self, number: int, **shared: Any) -> Self:
         assert isinstance(self.sample, Strata)

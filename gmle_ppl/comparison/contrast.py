@@ -105,8 +105,8 @@ class BaseContrast(BaseResult):
     def _draws(self, measure: str) -> FloatArray | None:
         draws = []
         for arm in self.arms.values():
-            aim = arm.sample.target
-            found = arm.posterior and arm.posterior.target_draws(aim, aim.central_odds_ratio)
+            target = arm.sample.target
+            found = arm.posterior and arm.posterior.answer(target, target.central_odds_ratio).draws
             if found is None:
                 return None
             draws.append(found.ravel())

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import Eta, FloatArray, IntArray
-from gmle_ppl.data.cells import group_index
 from gmle_ppl.data.keys import find_key, number_levels
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.fit import Fit
+from gmle_ppl.fit import Answer, Fit
+from gmle_ppl.grouping import group_index
 from gmle_ppl.interval import Estimate
 from gmle_ppl.limits import MAX_DOMAINS, refuse_above
 from gmle_ppl.target import Target
@@ -153,14 +154,24 @@ class DomainFit(Fit):
     def _lifted(self, target: Target) -> Target:
         """The same target among all the strata. The others form a last domain."""
         codes = np.zeros(self.rows.size, np.int64) if target.domains is None else target.domains
-        weights = np.array(self.whole.sample.target.weights)
+        joint = self.whole.sample.target
+        weights = np.array(joint.weights)
         domains = np.full(weights.size, codes.max() + 1)
         weights[self.rows], domains[self.rows] = target.weights, codes
-        return target.replace(weights=weights, domains=domains)
+        return joint.replace(
+            weights=weights,
+            domains=domains,
+            at_hand=target.at_hand,
+            eta=target.eta,
+            odds_ratio=target.odds_ratio,
+        )
 
     @property
     def _own(self) -> slice:
         return slice(-1 if self.rows.size < len(self.whole.sample) else None)
+
+    def answer(self, target: Target, odds_ratio: float) -> Answer:
+        return replace(self.whole.answer(self._lifted(target), odds_ratio), domains=self._own)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self.whole.estimates(self._lifted(target), odds_ratio)[self._own]
@@ -178,8 +189,8 @@ class DomainFit(Fit):
     @property
     def draws(self) -> FloatArray | None:
         """The domain's own mean p, chains by draws, or None if the fit has no draws."""
-        aim = self.sample.target
-        draws = self.target_draws(aim, aim.central_odds_ratio)
+        target = self.sample.target
+        draws = self.answer(target, target.central_odds_ratio).draws
         return None if draws is None else draws[..., 0]
 
     def confidence_interval(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.fit import Fit
+from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.interval import normal_deviate
 from gmle_ppl.target import Target
 
@@ -51,14 +51,18 @@ class Evidence:
     confidence_level: float
 
     @cached_property
+    def _answer(self) -> Answer:
+        return self.fit.answer(self.target, self.odds_ratio)
+
+    @cached_property
     def estimates(self) -> FloatArray:
         """One a domain."""
-        return self.fit.estimates(self.target, self.odds_ratio)
+        return self._answer.estimates
 
     @cached_property
     def draws(self) -> FloatArray | None:
         """Draws by domains, if the fit has them."""
-        draws = self.fit.target_draws(self.target, self.odds_ratio)
+        draws = self._answer.draws
         return None if draws is None else draws.reshape(-1, draws.shape[-1])
 
     @cached_property
@@ -66,7 +70,7 @@ class Evidence:
         """The low and the high ends as z grows from 0: sides by `_FRACTIONS` by domains."""
         z = normal_deviate(self.confidence_level)
         levels = [*(2 * ndtr(z * _KNOTS[:-1]) - 1).tolist(), self.confidence_level]
-        ends = np.stack([self.fit.ends(self.target, self.odds_ratio, x) for x in levels], axis=1)
+        ends = np.stack([self._answer.ends(x) for x in levels], axis=1)
         # On this scale an end is nearly linear in z, even when there are no events.
         angles = _INTERPOLATION @ np.arcsin(np.sqrt(ends.clip(0, 1)))
         low, high = np.sin(angles.clip(0, np.pi / 2)) ** 2

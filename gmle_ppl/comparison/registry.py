@@ -14,6 +14,7 @@ from gmle_ppl.baselines.weighted import WeightedFit, has_survey
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fitting import fit_gmle
+from gmle_ppl.model import model_of
 
 type Function = Callable[[Any, Generator], Any]
 type Choice = str | Sequence[str] | Mapping[str, str | Function]
@@ -33,7 +34,7 @@ def never(sample: Sample) -> bool:
 
 def with_covariates(sample: Sample) -> bool:
     """Make an estimator a default row when keys are among the terms."""
-    return bool(sample.design.covariates)
+    return bool(model_of(sample).terms.covariates)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.fit import Fit
+from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.interval import Estimate, normal_deviate
 from gmle_ppl.target import Target
 
@@ -33,7 +33,7 @@ class ReportedFit(Fit):
         diagnostics: dict[str, Any] | None = None,
         ask: Callable[[Sample], Any] | None = None,
     ) -> None:
-        self.sample, self.answer, self.remark = sample, answer, remark
+        self.sample, self.reported, self.remark = sample, answer, remark
         self._converged, self._diagnostics, self._ask = converged, diagnostics or {}, ask
         self._by_domain: dict[bytes, FloatArray] = {}
 
@@ -51,6 +51,10 @@ class ReportedFit(Fit):
     def diagnostics(self) -> dict[str, Any]:
         return self._diagnostics
 
+    def answer(self, target: Target, odds_ratio: float) -> Answer:
+        # The function saw the target in the sample, so its numbers need nothing added.
+        return Answer(self, target.replace(finite=None), odds_ratio)
+
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._answers(target, odds_ratio)[0]
 
@@ -58,9 +62,9 @@ class ReportedFit(Fit):
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
         estimate, low, high = self._answers(target, odds_ratio)
-        if confidence_level == self.answer.confidence_level:
+        if confidence_level == self.reported.confidence_level:
             return low, high
-        scale = normal_deviate(confidence_level) / normal_deviate(self.answer.confidence_level)
+        scale = normal_deviate(confidence_level) / normal_deviate(self.reported.confidence_level)
         return estimate + scale * (low - estimate), estimate + scale * (high - estimate)
 
     def _answers(self, target: Target, odds_ratio: float) -> FloatArray:
@@ -69,7 +73,7 @@ class ReportedFit(Fit):
         if target.eta is not None or odds_ratio not in (*aim.odds_ratio, aim.central_odds_ratio):
             return unknown
         if domains is None:
-            return np.array([[self.answer.estimate], [self.answer.low], [self.answer.high]])
+            return np.array([[self.reported.estimate], [self.reported.low], [self.reported.high]])
         if (key := domains.tobytes()) not in self._by_domain:
             if self._ask is None or not isinstance(self.sample, Strata):
                 return unknown
@@ -86,7 +90,7 @@ class ReportedFit(Fit):
     def _ask_about(self, part: Strata) -> tuple[float, float, float]:
         assert self._ask is not None
         try:
-            answer = as_estimate(self._ask(part), self.answer.confidence_level)
+            answer = as_estimate(self._ask(part), self.reported.confidence_level)
         except Exception as error:  # One domain must not cost the others; the remark tells.
             if "failed_domain" not in self._diagnostics:
                 self._diagnostics["failed_domain"] = error_text(error)

@@ -12,7 +12,7 @@ from gmle_ppl.comparison.domains import find_domains, stacked
 from gmle_ppl.comparison.registry import Estimator
 from gmle_ppl.comparison.reported import ReportedFit, fit_of
 from gmle_ppl.comparison.result import estimates_table
-from gmle_ppl.data.proportions import ProportionSample
+from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.fit import Fit, Summary
 from gmle_ppl.progress import progress_bar
 from gmle_ppl.target import Target

@@ -1,1 +1,1 @@
-"""Sampling models: checked data, distinct cells, likelihoods and default grids."""
+"""Checked, frozen columns of data, and the analyst's choices. None holds a model or a fit."""

@@ -6,15 +6,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.data.cells import group_index, label_of_each
 from gmle_ppl.data.survey import Survey
+from gmle_ppl.grouping import group_index, label_of_each
 
 # A group gets half its own scale when its people, times their squared log weight, reach this.
 _HALF_OWN_SCALE = 100.0
 # Strata that all but decide the outcome must still leave some observations.
 _LEAST_UNEXPLAINED = 0.05
 _TAIL = 0.975
-_ROOT_STEP = 0.27
 
 
 def effective_counts(
@@ -44,11 +43,6 @@ def effective_counts(
     weighting = np.average(weight / typical, weights=squares * typical) if squares.any() else 1
     worth = weight / typical / (clustering * weighting)
     return np.bincount(stratum, worth * outcome, strata), np.bincount(stratum, worth, strata)
-
-
-def count_steps(counts: FloatArray) -> IntArray:
-    """Number steps of about half a standard deviation, within which strata may share a cell."""
-    return np.ceil(np.sqrt(counts.clip(0)) / _ROOT_STEP).astype(np.int64)
 
 
 def design_effect(survey: Survey) -> float:

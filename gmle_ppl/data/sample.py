@@ -1,36 +1,21 @@
-"""What the estimators need from a sampling model."""
+"""What every kind of data offers to the estimators."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from inspect import Signature, signature
+from types import MappingProxyType
 from typing import Any, Self
-from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from gmle_ppl._types import Atoms, FloatArray, IntArray
-from gmle_ppl.data.cells import Cells
-from gmle_ppl.data.grid import Grid
-from gmle_ppl.data.partition import Partition
+from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.specification import Specification
+from gmle_ppl.data.survey import Survey
+from gmle_ppl.families import Statistic
 from gmle_ppl.target import Target
-from gmle_ppl.terms.term import Design
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """One parameter of a model: its range, and the scale on which its reference is normal.
-
-    `centre` and `spread` are rough guesses on the scale of `link`.
-    """
-
-    bounds: tuple[float, float]
-    link: Callable[[FloatArray], FloatArray]
-    centre: float
-    spread: float
 
 
 class _FrozenOnceMade(ABCMeta):
@@ -50,30 +35,55 @@ class _FrozenOnceMade(ABCMeta):
 
 
 class Sample(metaclass=_FrozenOnceMade):
-    """Checked data from one sampling model. A new model subclasses this in one file.
+    """Checked columns of data, which cannot be changed once the constructor has returned.
 
-    It cannot be changed once its constructor has returned.
+    A subclass writes `statistics`, and so names the family of each.
     """
 
     model: str
-    """The model in words."""
-    parameter: str
-    """The parameter whose mean is the estimate."""
-    default_points = 300
-    """Base nodes on each axis of the default grid."""
-
-    fixed_nodes = False
-    """Whether the axes list every value that a parameter may take."""
-
+    """The sampling model in words."""
     units = "units"
     """What one entry of the data is, in the plural."""
 
     name = ""
     notes: tuple[str, ...] = ()
     labels: NDArray[Any] | None = None
-    size: FloatArray | None = None
     spec = Specification()
+
+    # Only strata have these. They are what the terms are made from.
+    keys: Mapping[str, NDArray[Any]] = MappingProxyType({})
+    covariates: tuple[str, ...] = ()
+    predictors: tuple[str, ...] = ()
+    size: FloatArray | None = None
+    invited: IntArray | None = None
+    survey: Survey | None = None
+
     _given: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def statistics(self) -> Mapping[str, Statistic]:
+        """The data on each parameter: on the "rate" of response, if any, and on the outcome."""
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest value of each parameter."""
+        return {name: data.family.bounds for name, data in self.statistics.items()}
+
+    @property
+    def parameter(self) -> str:
+        """The parameter whose mean is the estimate."""
+        return list(self.statistics)[-1]
+
+    @cached_property
+    def target(self) -> Target:
+        """The target that `spec` asks for."""
+        return Target(np.ones(len(self)), at_hand=False)
+
+    @property
+    def exposure_estimated(self) -> bool:
+        """Whether each size sums the weights of the people counted, so that K has no law."""
+        return self.invited is None and self.survey is not None and self.survey.sizes_estimated
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_given" in vars(self):
@@ -93,110 +103,52 @@ class Sample(metaclass=_FrozenOnceMade):
         if spec == self.spec:
             return self
         self.check_specification(spec)
+        if spec.min_rate or spec.min_relative_rate:
+            if "rate" not in self.statistics:
+                raise ValueError(f"min_rate needs a model with a rate, not {self.model}")
+            if spec.min_rate > (highest := self.bounds["rate"][1]):
+                raise ValueError(f"min_rate must be from 0 to {highest:g}; got {spec.min_rate!r}")
         return self._with(spec=spec)
 
     def check_specification(self, spec: Specification) -> None:
-        """Raise ``ValueError`` for a choice that this model cannot honour."""
+        """Raise ``ValueError`` for a choice that these data cannot honour."""
         if spec.target not in (None, "mixture") or spec.covariates or spec.odds_ratio != (1, 1):
             raise ValueError(f"target, covariates and odds_ratio need Strata, not {self.model}")
-        self._check_floor(spec)
-
-    def _check_floor(self, spec: Specification) -> None:
-        if spec.min_rate or spec.min_relative_rate:
-            if "rate" not in self.parameters:
-                raise ValueError(f"min_rate needs a model with a rate, not {self.model}")
-            if spec.min_rate > (highest := self.parameters["rate"].bounds[1]):
-                raise ValueError(f"min_rate must be from 0 to {highest}; got {spec.min_rate!r}")
-
-    @cached_property
-    def memo(self) -> WeakValueDictionary[str, Any]:
-        """Work that several estimators share, for as long as one of their fits holds it."""
-        # The work refers to this sample, so a strong hold would leave its arrays to the collector.
-        return WeakValueDictionary()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "memo"}
-
-    @cached_property
-    def target(self) -> Target:
-        """The target that `spec` asks for."""
-        return Target(np.ones(len(self)), at_hand=False)
-
-    @cached_property
-    def design(self) -> Design:
-        """The terms that `spec` asks for."""
-        return Design()
-
-    @abstractmethod
-    def find_cells(self) -> tuple[Cells, IntArray]:
-        """Return the cells, pooled if there are very many, and the cell of each unit."""
-
-    @property
-    @abstractmethod
-    def parameters(self) -> Mapping[str, Parameter]:
-        """The parameters, in the order of the grid's axes."""
-
-    @abstractmethod
-    def axes(self, cells: Cells, points: int) -> dict[str, FloatArray]:
-        """Return nodes for each parameter that span its whole range and resolve the cells."""
-
-    @abstractmethod
-    def log_factors(self, cells: Cells, grid: Grid) -> list[FloatArray]:
-        """Return one matrix, cells by nodes, for each axis. The log-likelihood is their sum."""
-
-    @abstractmethod
-    def partition(self, cells: Cells, grid: Grid, chosen: Any) -> Partition:
-        """Return goodness-of-fit cells: by the model's rule, or those `chosen`."""
-
-    def parameters_for(self, cells: Cells) -> Mapping[str, Parameter]:
-        """Return the parameters, centred on what the shifts of `cells` leave unexplained."""
-        return self.parameters
-
-    def default_grid(self, cells: Cells, points: int) -> Grid:
-        """Return the grid for the anchored and exact fits and for intervals."""
-        return Grid.product(self.axes(cells, points))
-
-    def recipe_grid(self, cells: Cells, points: int) -> Grid:
-        """Return the grid for the paper's EM."""
-        return self.default_grid(cells, points)
-
-    def given_grid(self, axes: Mapping[str, ArrayLike]) -> Grid:
-        """Return the product of axes that the user supplied, after checking them."""
-        if set(axes) != set(self.parameters):
-            raise ValueError(f"grid needs the axes {list(self.parameters)}; got {list(axes)}")
-        nodes = {name: np.unique(np.asarray(axes[name], dtype=float)) for name in self.parameters}
-        for name, values in nodes.items():
-            low, high = self.parameters[name].bounds
-            if not (
-                values.size and np.all(np.isfinite(values) & (low <= values) & (values <= high))
-            ):
-                raise ValueError(f"grid axis {name!r} needs finite values from {low} to {high}")
-        return Grid.product(nodes)
-
-    def cell_values(self, cells: Cells, name: str, nodes: FloatArray) -> FloatArray:
-        """Return a parameter's value at some of G's nodes: cells by nodes, if cells differ."""
-        return nodes
-
-    def inclusion(self, atoms: Atoms) -> FloatArray | None:
-        """Return the chance that a unit at each atom is in the data, or None if all are."""
-        return None
-
-    @cached_property
-    def _collapsed(self) -> tuple[Cells, IntArray]:
-        return self.find_cells()
-
-    @property
-    def cells(self) -> Cells:
-        """The distinct observations, with their counts."""
-        return self._collapsed[0]
-
-    @property
-    def cell_index(self) -> IntArray:
-        """The cell of each unit, in input order."""
-        return self._collapsed[1]
 
     def __len__(self) -> int:
-        return self.cell_index.size
+        return self.statistics[self.parameter].total.size
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self):,} units; {self.model}>"
+
+
+class ProportionSample(Sample):
+    """`successes` among `trials`, where the trials are responses whose "rate" may go with "p"."""
+
+    successes: IntArray
+    trials: IntArray
+    outcome = ""
+    truncated = False
+
+    def __len__(self) -> int:
+        return self.trials.size
+
+    @property
+    def outcome_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """X and K as evidence on p."""
+        return self.successes, self.trials
+
+    @property
+    def design_effect(self) -> float | None:
+        """The weighted estimate's variance over a simple random sample's. None without a survey."""
+        return None
+
+    @property
+    def empty_share(self) -> float:
+        """The share of units with no observation."""
+        return float(np.mean(self.trials == 0))
+
+    @property
+    def empty_population_share(self) -> float:
+        """The share of the target population in units with no observation."""
+        return float(self.target.shares @ (self.trials == 0))

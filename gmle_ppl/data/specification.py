@@ -8,7 +8,7 @@ import numpy as np
 
 from gmle_ppl.target import checked_odds_ratio
 
-TARGETS = ("population", "strata", "mixture")
+TARGETS = ("population", "finite", "strata", "mixture")
 
 type Covariates = str | Sequence[str] | None
 

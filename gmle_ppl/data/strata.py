@@ -1,7 +1,6 @@
 """Strata with random sample sizes: the paper's Models (i) and (ii)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,17 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
-from gmle_ppl.data.cells import Cells, collapse_units, group_index
-from gmle_ppl.data.effective import count_steps, design_effect, effective_counts
+from gmle_ppl.data.effective import design_effect, effective_counts
 from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.data.specification import Specification
-from gmle_ppl.data.strata_model import StrataModel, count_neighbourhoods
 from gmle_ppl.data.survey import Survey
+from gmle_ppl.families import Binomial, Poisson, Statistic
 from gmle_ppl.reading.pipeline import read_tallies
 from gmle_ppl.reading.request import Request
-from gmle_ppl.target import Target
-from gmle_ppl.terms.building import Predictors, build_design
-from gmle_ppl.terms.term import Design
+from gmle_ppl.target import Census, Target
 from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
 _COLUMNS = ("successes", "trials", "invited", "size", "labels", "index")
@@ -27,7 +24,7 @@ _COLUMNS = ("successes", "trials", "invited", "size", "labels", "index")
 _EXTREME_SIZE = 1e100
 
 
-class Strata(StrataModel):
+class Strata(ProportionSample):
     """Counts from fine strata, some of which may be empty.
 
     Parameters
@@ -154,9 +151,6 @@ class Strata(StrataModel):
         spec = arguments.pop("spec", self.spec)
         return Strata(**arguments | changes)._with(spec=spec)
 
-    def __len__(self) -> int:
-        return self.trials.size
-
     def select(self, rows: slice | NDArray[Any], *, name: str | None = None) -> "Strata":
         """Return the strata picked by a mask, a slice or positions."""
         return self.replace(**self._columns(rows), name=self.name if name is None else name)
@@ -193,54 +187,61 @@ class Strata(StrataModel):
         return next(read_tallies(rows, request)).build(cls, Survey)
 
     def check_specification(self, spec: Specification) -> None:
-        if spec.target == "population" and self.size is None and self.invited is None:
+        if spec.target == "population" and self._people is None:
             raise ValueError('target="population" needs each stratum\'s size')
-        self._check_floor(spec)
+        if spec.target == "finite":
+            people = self.invited if self.size is None else self.size
+            if people is None or not _as_head_counts(self.trials, people):
+                raise ValueError(
+                    'target="finite" needs the number of people in each stratum, as size or invited'
+                    + ("" if people is None else "; these sizes are too small to be head counts")
+                )
 
     @property
     def target_name(self) -> str:
-        """The target in force: "population", "strata" or "mixture"."""
+        """The target in force: "population", "finite", "strata" or "mixture"."""
+        weighted = self.size is not None or self.from_people
+        return self.spec.target or ("population" if weighted else "strata")
 
-        return self.spec.target or ("strata" if self.size is None else "population")
+    @property
+    def _people(self) -> NDArray[Any] | None:
+        """Each stratum's population. Respondents with no frame stand for themselves."""
+        known = (self.size, self.invited, self.trials if self.from_people else None)
+        return next((people for people in known if people is not None), None)
 
     @cached_property
     def target(self) -> Target:
-        weights: Any = None if self.target_name == "strata" else self.size
-        if weights is None and self.target_name == "population":
-            weights = self.invited
+        name, finite = self.target_name, None
+        people = {"strata": None, "mixture": self.size}.get(name, self._people)
+        weights = np.ones(len(self)) if people is None else np.asarray(people, dtype=float)
+        if name == "finite":
+            outcome = self.statistics["p"]
+            seen = outcome.family.observed_mean(outcome.total, outcome.exposure)
+            finite = Census(_observed_share(self.trials, weights), seen, outcome.family)
         return Target(
-            np.ones(len(self)) if weights is None else np.asarray(weights, dtype=float),
-            at_hand=self.target_name != "mixture",
+            weights,
+            at_hand=name != "mixture",
             odds_ratio=self.spec.odds_ratio,
+            observed_share=self.observed_share,
+            finite=finite,
         )
 
     @cached_property
-    def design(self) -> Design:
-        covariates = self.covariates if self.spec.covariates is None else self.spec.covariates
-        by = () if self.spec.covariates == () else self.spec.by
-        # A size that sums its own people's weights would leak their answers into the predictors.
-        size = None if self.exposure_estimated else self.size
-        source = Predictors(self.keys, self.predictors, size, self.invited)
-        design = build_design(source, covariates, by)
-        # Weights already hold the selection, and under clusters an area's response is mostly luck.
-        return replace(design, coupling=design.coupling / max(self.design_effect or 1, 1) ** 2)
-
-    @property
-    def exposure_estimated(self) -> bool:
-        return self.invited is None and self.survey is not None and self.survey.sizes_estimated
+    def statistics(self) -> dict[str, Statistic]:
+        if self.invited is not None:
+            response = Statistic(Binomial(), self.trials, self.invited)
+        else:
+            size = np.ones(len(self)) if self.size is None else self.size
+            response = Statistic(Poisson(), self.trials, size)
+        return {"rate": response, "p": Statistic(Binomial(), *self.outcome_counts)}
 
     @cached_property
     def observed_share(self) -> FloatArray:
         """The share of each stratum's people who were observed: of kappa, or of a head count."""
-        if self.invited is not None:
-            return self.trials / self.invited.clip(1)
-        if (
-            self.size is not None
-            and not self.exposure_estimated
-            and np.all(self.trials <= self.size)
-        ):
-            return self.trials / self.size
-        return np.zeros(len(self))
+        people = self.size if self.invited is None else self.invited
+        if people is None or self.exposure_estimated:
+            return np.zeros(len(self))
+        return _observed_share(self.trials, people)
 
     @cached_property
     def outcome_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -255,24 +256,6 @@ class Strata(StrataModel):
         """The weighted estimate's variance over a simple random sample's. None without a survey."""
         return None if self.survey is None else design_effect(self.survey)
 
-    def find_cells(self) -> tuple[Cells, IntArray]:
-        successes, trials = self.outcome_counts
-        columns: dict[str, NDArray[Any]] = {"trials": trials, "successes": successes}
-        keys, codings = [self.trials, self.successes], self.design.codings
-        if self.survey is not None:
-            columns = {"responses": self.trials, **columns}
-            keys += [count_steps(successes), count_steps(trials - successes)]
-        if self.invited is not None:
-            columns, keys = {"invited": self.invited, **columns}, [self.invited, *keys]
-        if self.invited is None and self.size is not None:
-            columns["exposure"] = self.size
-        return collapse_units(
-            columns,
-            keys=keys,
-            pattern=group_index(codings) if codings else None,
-            neighbourhoods=count_neighbourhoods,
-        )
-
     def __repr__(self) -> str:
         source = f"{self.name}; " if self.name else ""
         return (
@@ -285,6 +268,21 @@ def check_thinning_rate(rate: float) -> None:
     """Raise ``ValueError`` unless `rate` is a chance of keeping an observation."""
     if not 0 < rate <= 1:
         raise ValueError(f"the thinning rate must be above 0 and at most 1; got {rate!r}")
+
+
+def _as_head_counts(trials: IntArray, people: NDArray[Any]) -> float:
+    """From 0 to 1: how far sizes count people, and are not shares or thousands.
+
+    A frame and a sample may disagree on a few people. Sizes that leave no room for half of the
+    observations count nobody.
+    """
+    inside = np.minimum(trials, people).sum()
+    return float(max(2 - trials.sum() / inside, 0)) if inside else 1.0
+
+
+def _observed_share(trials: IntArray, people: NDArray[Any]) -> FloatArray:
+    shares = np.minimum(trials / np.maximum(people, 1e-300), 1)
+    return shares * _as_head_counts(trials, people)
 
 
 def _in_order(values: Any, index: NDArray[Any] | None) -> Any:

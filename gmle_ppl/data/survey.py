@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.data.cells import group_index, label_of_each
+from gmle_ppl.grouping import group_index, label_of_each
 
 
 class Variance(NamedTuple):

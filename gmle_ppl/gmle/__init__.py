@@ -1,1 +1,1 @@
-"""Solvers and intervals on a likelihood matrix and counts. Nothing here knows a model."""
+"""The GMLE: a normal G fitted with the terms, and then G set free on a grid."""

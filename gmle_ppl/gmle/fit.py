@@ -1,32 +1,39 @@
 """The result of every GMLE method."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Eta, FloatArray, Seed
+from gmle_ppl.data.counts import CustomSample
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.strata_model import StrataModel
-from gmle_ppl.fit import Check, Fit, Groups
-from gmle_ppl.gmle import saved
-from gmle_ppl.gmle.canonical import likelihood_gap
-from gmle_ppl.gmle.exact import CERTIFIED_GAP
+from gmle_ppl.fit import Check, Fit
+from gmle_ppl.gmle.custom import CustomSpace
 from gmle_ppl.gmle.frequencies import (
     cell_frequencies,
     frequency_check,
     outcome_frequencies,
     response_check,
+    response_misfit,
 )
-from gmle_ppl.gmle.inference import Inference
-from gmle_ppl.gmle.intervals import LikelihoodInterval, NoMixtureFitsError, profile_drop
-from gmle_ppl.gmle.methods import PAPER_STEPS, Solved, default_inference, solve
+from gmle_ppl.gmle.mixture import Mixture
+from gmle_ppl.gmle.normal_fit import fit_normal
+from gmle_ppl.gmle.recipe import PAPER_STEPS
 from gmle_ppl.gmle.space import Ends, ParameterSpace
-from gmle_ppl.gmle.threads import one_blas_thread
-from gmle_ppl.interval import check_level
-from gmle_ppl.regression.sizes import allowing_for_sizes
+from gmle_ppl.interval import Interval, check_level
+from gmle_ppl.intervals.delta import Linearised, Parts, Profiled
+from gmle_ppl.intervals.profile import profile_drop
+from gmle_ppl.model import model_of, shared
+from gmle_ppl.solvers.canonical import likelihood_gap
+from gmle_ppl.solvers.exact import CERTIFIED_GAP
+from gmle_ppl.solvers.layout import NoMixtureFitsError
+from gmle_ppl.solvers.mixing import Mixing
+from gmle_ppl.solvers.threads import one_blas_thread
 from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
@@ -45,6 +52,45 @@ _REMARKS = {
 }
 
 
+def default_points(sample: Sample) -> int:
+    """Return the number of base nodes on each axis of the default grid."""
+    return 300 if len(sample.bounds) == 1 else 40
+
+
+def space_of(sample: Sample, points: int | None = None) -> ParameterSpace:
+    """Return the sample's parameter space, which all its fits at one resolution share."""
+    if isinstance(sample, CustomSample):
+        return shared(sample, "space", lambda: CustomSpace(sample))
+    count = points or default_points(sample)
+    return shared(
+        sample, count, lambda: ParameterSpace(sample, fit_normal(model_of(sample)), count)
+    )
+
+
+@dataclass(frozen=True)
+class LikelihoodInterval(Interval):
+    """An interval with the two mixing distributions at the ends of its profile.
+
+    `error` bounds the numerical error of those ends on the grid. `stretch` is how far the estimate
+    lies outside them, which should be 0 unless the fit is the paper's recipe.
+    """
+
+    method: str
+    error: float
+    stretch: float
+    ends: tuple[Callable[[], Mixing], ...] = field(repr=False, compare=False)
+
+    @property
+    def low_mixing(self) -> "xr.DataArray":
+        """The distribution at the lower end of the profile."""
+        return self.ends[0]().to_xarray()
+
+    @property
+    def high_mixing(self) -> "xr.DataArray":
+        """The distribution at its upper end."""
+        return self.ends[1]().to_xarray()
+
+
 class GMLEFit(Fit):
     """A fitted mixing distribution G, with the regression that shifts it. Made by `fit_gmle`.
 
@@ -55,38 +101,50 @@ class GMLEFit(Fit):
     ----------
     method
         "anchored", "em" or "exact".
-    layout, solver_weights
-        The cells and the grid, and the weights on its atoms.
+    mixture
+        The cells with their offsets, the grid, and the weights on its atoms.
     """
 
     kind: ClassVar[str] = "gmle"
+    pools_strata = True
 
-    def __init__(self, sample: Sample, solved: Solved) -> None:
-        self.sample, self._solved = sample, solved
-        self.method, self.layout, self.solver_weights = solved.method, solved.layout, solved.weights
-        self.remark = _REMARKS[self.method] if solved.settled else "NOT CONVERGED"
-        self._own = solved.inference
+    def __init__(
+        self,
+        sample: Sample,
+        method: str,
+        mixture: Mixture,
+        finished: bool,
+        space: ParameterSpace | None = None,
+    ) -> None:
+        self.sample, self.method, self.mixture = sample, method, mixture
+        self._finished, self._space = finished, space
+        self.remark = _REMARKS[method] if finished else "NOT CONVERGED"
+
+    @classmethod
+    def of_space(cls, space: ParameterSpace) -> "GMLEFit":
+        """Return the default fit."""
+        mixture, gap = space.default
+        return cls(
+            space.sample, "anchored", mixture, space.converged and gap <= CERTIFIED_GAP, space
+        )
 
     @cached_property
-    def _usual(self) -> Inference:
-        """What intervals rest on: a smooth G on the whole grid, in the sample's full model."""
-        return default_inference(self.sample, self._solved)
-
-    @property
     def space(self) -> ParameterSpace:
-        """The whole parameter space, over which intervals range."""
-        return self._usual.space
+        """The whole parameter space, over which every method's intervals range."""
+        if self._space is not None and self._space.points >= default_points(self.sample):
+            return self._space
+        return space_of(self.sample)
 
     @cached_property
     def log_likelihood(self) -> float:
         """With all constants."""
-        return self.layout.log_likelihood(self._own.stepped)
+        return self.mixture.pools.log_likelihood(self.mixture.stepped)
 
     @cached_property
     def _first_order_gap(self) -> float:
         # An EM step never lowers the likelihood, so the earlier bound still holds.
-        likelihood, counts = self.layout.likelihood, self.layout.cells.counts
-        both = (self.solver_weights, self._own.stepped)
+        likelihood, counts = self.mixture.pools.likelihood, self.mixture.pools.cells.counts
+        both = (self.mixture.weights, self.mixture.stepped)
         return min(likelihood_gap(likelihood, counts, weights) for weights in both)
 
     @cached_property
@@ -96,7 +154,7 @@ class GMLEFit(Fit):
             return self._first_order_gap
         # Far from the maximum the first-order bound can be a hundred times too large.
         with one_blas_thread():
-            best = self.layout.best
+            best = self.mixture.pools.best
         shortfall = best.log_likelihood + best.gap - self.log_likelihood
         return min(self._first_order_gap, max(shortfall, 0.0))
 
@@ -107,12 +165,12 @@ class GMLEFit(Fit):
         For "anchored" that includes the penalty. The paper's EM stops short on purpose.
         """
         if self.method == "anchored":
-            return self._solved.settled
+            return self._finished
         return self._first_order_gap <= CERTIFIED_GAP
 
     @property
     def finished(self) -> bool:
-        return self._solved.settled
+        return self._finished
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -121,31 +179,66 @@ class GMLEFit(Fit):
     @cached_property
     def mixing(self) -> "xr.DataArray":
         """The target population's parameters: weights along "atom", with a coordinate for each."""
-        return self._own.mixing(self.sample.target).to_xarray()
+        return self.mixture.mixing(self.sample.target).to_xarray()
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
-        return self._own.estimates(target, odds_ratio)
+        return self.mixture.estimates(target, odds_ratio)
 
-    @allowing_for_sizes
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
-        low, high = self._usual.ends(target, odds_ratio, confidence_level)
+        profiled, linearised = self._profiled(target, odds_ratio, confidence_level)
+        ends, own = profiled.ends(linearised), linearised.target
+        if self._misfit:
+            # Move toward the bound that holds under any law of K: empty strata may take any value.
+            seen = self.sample.statistics["rate"].total[linearised.parts.first] > 0
+            observed = replace(linearised, target=own.replace(weights=own.weights * seen))
+            share, bounds = own.average(seen.astype(float)), np.array(linearised.bounds)[:, None]
+            bound = share * profiled.ends(observed) + (1 - share) * bounds
+            outer = np.array([np.minimum(bound[0], ends[0]), np.maximum(bound[1], ends[1])])
+            ends = np.clip(ends + self._misfit * (outer - ends), *bounds)
+        # Every method has the default's interval, which must hold the method's own estimate.
         estimates = self.estimates(target, odds_ratio)
-        return np.minimum(low, estimates), np.maximum(high, estimates)
+        return np.minimum(ends[0], estimates), np.maximum(ends[1], estimates)
+
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
+        profiled, linearised = self._profiled(target, odds_ratio, 0.95)
+        return profiled.covariance(linearised)
+
+    def _profiled(
+        self, target: Target, odds_ratio: float, confidence_level: float
+    ) -> tuple[Profiled, Linearised]:
+        """Expand a target around the default fit, beside the profile of its whole."""
+        space = self.space
+        profile, *ends = space.ends(target.replace(domains=None), profile_drop(confidence_level))
+        parts = Parts(target, space.cell_index, [profile.index])
+        moments, bounds = space.default[0].moments(target.eta, target.at_hand)
+        whole = Linearised(parts, parts.target.replace(domains=None), moments, bounds)
+        # Each unit keeps its departure from its pool.
+        means, pools = moments.mean[parts.cell], profile.index[parts.first]
+        pooled = np.bincount(pools, whole.target.shares * means) / profile.shares.clip(1e-300)
+        at_ends = np.array([means + (end.means - pooled)[pools] for end in ends]).clip(*bounds)
+        expansion = space.expansion(target.eta, target.at_hand)
+        profiled = Profiled(whole, expansion, at_ends, confidence_level)
+        return profiled, replace(whole, target=parts.target, odds_ratio=odds_ratio)
+
+    @cached_property
+    def _misfit(self) -> float:
+        with one_blas_thread():
+            return response_misfit(self.sample, self.space.without_floor)
 
     def effects(self) -> "pd.DataFrame | None":
-        return self._own.effects()
+        return self.space.effects() if self.mixture.cells.have_offsets else None
 
     def cell_probabilities(self) -> FloatArray:
-        """Return the fitted probability of each of ``sample.cells``, given its design."""
-        likelihood = self._own.layout.likelihood
-        return likelihood.mix(self.solver_weights) * np.exp(likelihood.log_scale)
+        """Return the fitted probability of each of ``mixture.cells``, given its exposures."""
+        likelihood = self.mixture.layout.likelihood
+        return likelihood.mix(self.mixture.weights) * np.exp(likelihood.log_scale)
 
     def predictive_check(self, *, rng: Seed = None) -> "pd.DataFrame":
         """Return the "observed" and "fitted" frequencies of the outcomes. Nothing is drawn."""
-        outcomes = outcome_frequencies(self)
-        return cell_frequencies(self) if outcomes is None else outcomes
+        outcomes = outcome_frequencies(self.sample, self.mixture)
+        return cell_frequencies(self.sample, self.mixture) if outcomes is None else outcomes
 
     def assuming(
         self, *, min_rate: float | None = None, min_relative_rate: float | None = None
@@ -160,8 +253,7 @@ class GMLEFit(Fit):
         sample = self.sample.specify(min_rate=min_rate, min_relative_rate=min_relative_rate)
         if sample is self.sample:
             return self
-        space = ParameterSpace(sample, self.space.regression, self.space.points)
-        return GMLEFit(sample, solve(space, "anchored"))
+        return GMLEFit.of_space(replace(self.space, sample=sample))
 
     def confidence_interval(
         self,
@@ -204,17 +296,17 @@ class GMLEFit(Fit):
             raise ValueError(f"method must be 'profile' or 'cells'; got {method!r}")
         if cells is not None and method != "cells":
             raise ValueError("cells applies to method='cells', not 'profile'")
-        aim = self.sample.specify(target=target, odds_ratio=odds_ratio).target.replace(eta=eta)
+        asked = self.sample.specify(target=target, odds_ratio=odds_ratio).target.replace(eta=eta)
         fit = self.assuming(min_rate=min_rate or None, min_relative_rate=min_relative_rate or None)
         if method == "cells":
-            if aim.odds_ratio != (1, 1):
+            if asked.odds_ratio != (1, 1):
                 raise ValueError("odds_ratio applies to method='profile', not 'cells'")
             return _between(
-                fit.space.cell_ends(aim, confidence_level, cells), confidence_level, method
+                fit.space.cell_ends(asked, confidence_level, cells), confidence_level, method
             )
-        _, (low,), (high,) = fit.summarise(aim, confidence_level)
-        ends = fit.space.ends(aim, profile_drop(confidence_level))
-        estimate = fit.estimates(aim, 1.0)[0]
+        _, (low,), (high,) = fit.summarise(asked, confidence_level)
+        ends = fit.space.ends(asked, profile_drop(confidence_level))
+        estimate = fit.estimates(asked, 1.0)[0]
         stretch = max(ends[1].value - estimate, estimate - ends[2].value, 0.0)
         return _between(ends, confidence_level, method, (low, high), stretch)
 
@@ -228,10 +320,10 @@ class GMLEFit(Fit):
         """
         if not 0 <= drop < np.inf:
             raise ValueError(f"drop must be a number from 0; got {drop!r}")
-        aim = self.sample.target.replace(eta=eta)
-        aim = aim if drop else aim.replace(at_hand=False)
+        target = self.sample.target.replace(eta=eta)
+        target = target if drop else target.replace(at_hand=False)
         space = self.assuming(min_rate=min_rate or None).space
-        ends = space.ends(aim, max(drop, _TIE_PER_UNIT * len(self.sample)))
+        ends = space.ends(target, max(drop, _TIE_PER_UNIT * len(self.sample)))
         return _between(ends, 0.0, "identified")
 
     def sensitivity(
@@ -249,7 +341,7 @@ class GMLEFit(Fit):
         """
         import pandas as pd
 
-        if "rate" not in self.sample.parameters:
+        if "rate" not in self.sample.statistics:
             raise ValueError(f"sensitivity needs a model with a rate, not {self.sample.model}")
         name = "min_relative_rate" if relative else "min_rate"
         if min_rates is None:
@@ -272,7 +364,7 @@ class GMLEFit(Fit):
             sample = self.sample.specify(**{name: floor})
             try:
                 with one_blas_thread():
-                    ParameterSpace(sample, self.space.regression, self.space.points).check_floor()
+                    replace(self.space, sample=sample).check_floor()
             except NoMixtureFitsError:
                 high = floor
             else:
@@ -290,19 +382,11 @@ class GMLEFit(Fit):
             f"{self.log_likelihood:,.2f}, which is {self.gap:.1f} short of the largest."
         )
         checks = [Check("GMLE optimum", "pass" if self.converged else "fail", sentence)]
-        if isinstance(self.sample, StrataModel):
-            checks.append(response_check(self.sample, self._usual.response_misfit))
-            # K's misfit is the likelier cause of the other, and one sentence on it is enough.
-            if checks[-1].verdict != "pass":
-                return checks
-        return [*checks, frequency_check(self)]
-
-    def to_groups(self) -> Groups:
-        return saved.to_groups(self._solved)
-
-    @classmethod
-    def from_groups(cls, sample: Sample, groups: Groups) -> Self:
-        return cls(sample, saved.from_groups(sample, groups))
+        checks += response_check(self.sample, self._misfit)
+        # K's misfit is the likelier cause of the other, and one sentence on it is enough.
+        if len(checks) > 1 and checks[-1].verdict != "pass":
+            return checks
+        return [*checks, frequency_check(self.sample, self.mixture)]
 
     def __repr__(self) -> str:
         return (

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gmle_ppl.data.cells import Cells
+from gmle_ppl.cells import Cells
 from gmle_ppl.data.specification import Specification
 from gmle_ppl.data.survey import Survey
 from gmle_ppl.fit import Check

@@ -1,35 +1,23 @@
 """Turn the strata's keys, sizes and kappa into the terms of a design."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gmle_ppl import priors
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.data.cells import group_index
 from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.grouping import group_index, size_steps
 from gmle_ppl.limits import MAX_COEFFICIENTS, refuse_above
 from gmle_ppl.terms.formula import Request, parse_formula
-from gmle_ppl.terms.term import Design, Kind, Term
+from gmle_ppl.terms.term import Kind, Term, Terms
 from gmle_ppl.validation import MISSING_LEVEL
 
-PRIORS: dict[str, tuple[float, float]] = {
-    "few": (0.3, 0.8),
-    "many": (0.2, 0.7),
-    "slope": (0.12, 0.7),
-    "trend": (0.06, 1.0),
-    "make-up": (0.035, 0.5),
-    "size": (0.12, 0.8),
-    "bend": (0.03, 1.0),
-}
-"""The median and the log standard deviation of the spread of each sort of term, on the logit."""
-
-COUPLING = 0.3
-STEPS_PER_DOUBLING = 4
-_MOST_STEPS = 40 * STEPS_PER_DOUBLING
 _MANY_LEVELS = 15
 _LEAST_FOR_TREND = 4
 _BEND_LENGTH = 1.2  # in log size
@@ -37,18 +25,12 @@ _NEGLIGIBLE_VARIANCE = 0.02
 _FURTHEST_SCORE = 4.0
 
 
-@dataclass(frozen=True, eq=False)
-class Predictors:
-    """What a design may draw on: `keys`, of which `measured` are quantities, and two amounts."""
-
-    keys: Mapping[str, NDArray[Any]]
-    measured: Sequence[str]
-    size: FloatArray | None
-    invited: IntArray | None
-
-
-def build_design(source: Predictors, covariates: str | Sequence[str], by: Sequence[str]) -> Design:
-    """Return the design for a formula, or for some names and the keys that define domains."""
+def build_terms(source: Sample) -> Terms:
+    """Return the terms for a formula, or for some names and the keys that define domains."""
+    covariates = source.covariates if source.spec.covariates is None else source.spec.covariates
+    by = () if source.spec.covariates == () else source.spec.by
+    # A size that sums its own people's weights would leak their answers into the predictors.
+    size = None if source.exposure_estimated else source.size
     if isinstance(covariates, str) and covariates not in source.keys:
         requests = parse_formula(covariates, source.keys)
     else:
@@ -58,7 +40,7 @@ def build_design(source: Predictors, covariates: str | Sequence[str], by: Sequen
         names = [find_key(source.keys, name, "covariates") for name in names]
         requests = [Request(n, (source.keys[n],)) for n in by]
         requests += [
-            Request(n, (source.keys[n],), None if n not in source.measured else source.keys[n])
+            Request(n, (source.keys[n],), None if n not in source.predictors else source.keys[n])
             for n in dict.fromkeys(names)
             if n not in by
         ]
@@ -69,16 +51,15 @@ def build_design(source: Predictors, covariates: str | Sequence[str], by: Sequen
     pooled = [term for term in keyed if term.kind == "pooled"]
     widths = sorted(term.width for term in keyed)
     refuse_above(sum(widths[:-1]), MAX_COEFFICIENTS, "effects, apart from the largest key's,")
-    amounts = _size_terms("size", source.size)
-    if source.invited is not None and not _proportional(source.invited, source.size):
+    amounts = _size_terms("size", size)
+    if source.invited is not None and not _proportional(source.invited, size):
         amounts += _size_terms("kappa", source.invited.clip(1).astype(float))
-    make_up = []
-    if source.size is not None and requests and requests[0].adaptable:
-        make_up = [t for area in pooled for t in _make_up(area, pooled, source.size)]
-    return Design(
+    composition = []
+    if size is not None and requests and requests[0].adaptable:
+        composition = [t for area in pooled for t in _composition(area, pooled, size)]
+    return Terms(
         response=(*keyed, *amounts),
-        outcome=(*keyed, *make_up, *amounts),
-        coupling=COUPLING if keyed else 0.0,
+        outcome=(*keyed, *composition, *amounts),
         covariates=tuple(dict.fromkeys(term.name for term in keyed)),
     )
 
@@ -103,8 +84,7 @@ def _terms_for(request: Request) -> list[Term]:
         return _slope(request.name, codes, levels, "slope") if measures else []
     if len(levels) == 1:
         return []
-    prior = PRIORS["many" if len(levels) >= _MANY_LEVELS else "few"]
-    terms = [Term(request.name, "pooled", codes, levels, None, *prior)]
+    terms = [Term(request.name, "pooled", codes, levels, None, priors.KEY_SPREAD)]
     if numbers is not None and len(levels) >= _LEAST_FOR_TREND:
         # Whole numbers may be ages or mere codes, so the data decide on a trend.
         terms += _slope(request.name, codes, levels, "trend")
@@ -136,7 +116,16 @@ def _slope(name: str, codes: IntArray, levels: Sequence[Any], kind: Kind) -> lis
     if len(levels) == 1:
         return []
     basis = _standardised(_finite_numbers(name, levels))[:, None]
-    return [Term(name, kind, codes, levels, basis, *PRIORS[kind])]
+    return [
+        Term(
+            name,
+            kind,
+            codes,
+            levels,
+            basis,
+            priors.SLOPE_SPREAD if kind == "slope" else priors.BASIS_SPREAD,
+        )
+    ]
 
 
 def _slopes_by_group(
@@ -149,7 +138,7 @@ def _slopes_by_group(
     scores = _standardised(_finite_numbers(name, levels))[values[first]]
     basis = scores[:, None] * (groups[first, None] == np.arange(len(labels)))
     names = [f"{labels[groups[unit]]} / {levels[values[unit]]}" for unit in first]
-    return [Term(name, "slope", codes, names, basis, *PRIORS["trend"])]
+    return [Term(name, "slope", codes, names, basis, priors.SLOPE_SPREAD)]
 
 
 def _distinct(terms: Sequence[Term]) -> list[Term]:
@@ -162,7 +151,7 @@ def _distinct(terms: Sequence[Term]) -> list[Term]:
     return kept
 
 
-def _make_up(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[Term]:
+def _composition(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[Term]:
     """Describe each level of a many-level key by its people: their number, and who they are."""
     if area.width < _MANY_LEVELS:
         return []
@@ -178,18 +167,11 @@ def _make_up(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[Term]
             if shares.max(axis=1).min() < 1 - 1e-9:
                 columns.append(shares[:, 1:] if other.width == 2 else shares)
     basis = _standardised(np.hstack(columns))
-    return [Term(area.name, "make-up", area.codes, area.levels, basis, *PRIORS["make-up"])]
+    return [Term(area.name, "composition", area.codes, area.levels, basis, priors.BASIS_SPREAD)]
 
 
 def _proportional(invited: IntArray, size: FloatArray | None) -> bool:
     return size is not None and np.allclose(invited / invited.max(), size / size.max(), atol=0)
-
-
-def size_steps(size: FloatArray) -> IntArray:
-    """Number the steps of 19% that hold a size. They count from the largest, so units cancel."""
-    # The nudge keeps a size at an exact power of 2 on one step, whatever the rounding.
-    depth = STEPS_PER_DOUBLING * (np.log2(size.max()) - np.log2(size)) + 1e-9
-    return group_index([-np.minimum(depth, _MOST_STEPS).astype(np.int64)])
 
 
 def _size_terms(name: str, size: FloatArray | None) -> list[Term]:
@@ -209,5 +191,5 @@ def _size_terms(name: str, size: FloatArray | None) -> list[Term]:
     bend = directions[:, kept] * np.sqrt(variances[kept])
     # Eigenvectors have no fixed sign, and saved coefficients must mean the same on every machine.
     bend *= np.where(bend[:1] < 0, -1, 1)
-    terms = [Term(name, "trend", codes, levels, log_size[:, None], *PRIORS["size"])]
-    return terms + [Term(name, "bend", codes, levels, bend, *PRIORS["bend"])] * bool(kept.any())
+    terms = [Term(name, "trend", codes, levels, log_size[:, None], priors.SLOPE_SPREAD)]
+    return terms + [Term(name, "bend", codes, levels, bend, priors.BASIS_SPREAD)] * bool(kept.any())

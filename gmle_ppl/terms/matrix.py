@@ -1,125 +1,204 @@
-"""A model matrix, and the covariance of its coefficients, with the largest key kept sparse."""
+"""The model matrix of both links, and the covariance of their coefficients and of G."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import inv
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
 from gmle_ppl.terms.term import Term
 
-INTERCEPT_SPREAD = 10.0
-
-
-def column_blocks(terms: Sequence[Term]) -> dict[Term, slice]:
-    """Each term's columns, from the left. Pooled terms come first, the widest at the front."""
-    order = sorted(terms, key=lambda term: (term.basis is not None, -term.width))
-    edges = np.cumsum([0, *(term.width for term in order)]).tolist()
-    return dict(zip(order, (slice(*ends) for ends in pairwise(edges)), strict=True))
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class ModelMatrix:
-    """One row for each of some `units`. Columns are the terms', `extra` ones, and a constant.
+    """For each link, a row for each of some `units`, and a column for every coefficient.
 
-    The widest pooled term is the lead. Its block of the precision is diagonal, so thousands of
-    areas cost no more than their rows. `blocks` gives each term's columns, in the order of `terms`.
+    It is stored as indicators of the units' levels, times those levels' loadings. The widest key
+    is the lead, whose columns come first. They are orthogonal, so thousands of areas cost no more
+    than their rows.
+
+    Attributes
+    ----------
+    blocks
+        The columns of each term, by its link's number and the term.
+    lead
+        The number of the lead's levels, which have a column in each link.
     """
 
-    def __init__(
-        self, terms: Sequence[Term], units: IntArray, extra: Sequence[FloatArray] = ()
-    ) -> None:
-        blocks = column_blocks(terms)
-        self.blocks = [blocks[term] for term in terms]
-        pooled = [term for term in blocks if term.basis is None]
-        self.lead = pooled[0].width if pooled else 0
-        self.split = sum(term.width for term in pooled)
-        self.width = sum(term.width for term in terms) + len(extra) + 1
-        self.extra = slice(self.width - len(extra) - 1, self.width - 1)
-        refuse_above(units.size * (self.width - self.split), MAX_MATRIX_ENTRIES, "predictor values")
-        columns = np.array([blocks[t].start + t.codes[units] for t in pooled], dtype=np.int64)
-        self.indicators = sparse.csr_array(
-            (np.ones(columns.size), columns.T.ravel(), np.arange(units.size + 1) * len(pooled)),
-            shape=(units.size, self.split),
+    def __init__(self, links: Sequence[Sequence[Term]], units: IntArray) -> None:
+        self.links, self.rows = len(links), units.size
+        keys = [t for t in links[0] if t.basis is None and all(t in terms for terms in links)]
+        lead = max(keys, key=lambda term: term.width, default=None)
+        self.lead = lead.width if lead else 0
+        self.blocks: dict[tuple[int, Term], slice] = {}
+        self.width = 0
+        pairs = [(link, term) for link, terms in enumerate(links) for term in terms]
+        for link, term in sorted(pairs, key=lambda pair: pair[1] is not lead):
+            self.blocks[link, term] = slice(self.width, self.width + term.width)
+            self.width += term.width
+        if self.width:
+            self._lay_out(units)
+
+    def _lay_out(self, units: IntArray) -> None:
+        codings = {id(term.codes): term for _, term in self.blocks}
+        edges = np.cumsum([0, *(len(term.levels) for term in codings.values())])
+        starts = dict(zip(codings, edges, strict=False))
+        levels = np.array([starts[key] + term.codes[units] for key, term in codings.items()])
+        self._indicators = sparse.csr_array(
+            (np.ones(levels.size), levels.T.ravel(), np.arange(units.size + 1) * len(levels)),
+            (units.size, edges[-1]),
         )
-        self._transposed = self.indicators.T.tocsr()
-        bases = [t.basis[t.codes[units]] for t in blocks if t.basis is not None]
-        self.dense = np.column_stack([*bases, *extra, np.ones(units.size)])
-
-    def times(self, coefficients: FloatArray) -> FloatArray:
-        """Return ``X @ coefficients``."""
-        shifts = self.dense @ coefficients[self.split :]
-        return shifts + self.indicators @ coefficients[: self.split] if self.split else shifts
-
-    def pull(self, values: FloatArray) -> FloatArray:
-        """Return ``values @ X``."""
-        return np.concatenate(
-            [self._transposed @ values if self.split else [], values @ self.dense]
+        self._transposed = self._indicators.T.tocsr()
+        entries = []
+        for (link, term), block in self.blocks.items():
+            own = term.loadings.tocoo()
+            first = link * edges[-1] + starts[id(term.codes)]
+            entries.append((own.data, own.row + first, own.col + block.start))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        self._loadings = sparse.csr_array(
+            (values, (rows, columns)), (self.links * edges[-1], self.width)
         )
+        self._loadings_t = self._loadings.T.tocsr()
 
-    def spreads(self, of_terms: Sequence[float], of_extra: Sequence[float] = ()) -> FloatArray:
-        """Lay out each coefficient's prior standard deviation."""
-        spreads = np.full(self.width, INTERCEPT_SPREAD)
-        spreads[self.extra] = of_extra
-        for block, spread in zip(self.blocks, of_terms, strict=True):
-            spreads[block] = spread
-        return spreads
+    def offsets(self, coefficients: FloatArray) -> FloatArray:
+        """Return ``X @ coefficients``, links by rows."""
+        if not self.width:
+            return np.zeros((self.links, self.rows))
+        effects = (self._loadings @ coefficients).reshape(self.links, -1)
+        return np.array([self._indicators @ each for each in effects])
 
-    def gram(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return ``X.T @ diag(weights) @ X`` as the lead's diagonal, and all the other columns."""
-        weighted = self.dense * weights[:, None]
-        lead, split = self.lead, self.split
-        columns = np.empty((self.width, self.width - lead))
-        columns[split:, split - lead :] = self.dense.T @ weighted
-        if not split:
-            return np.zeros(0), columns
-        rows = self._transposed
-        scaled = sparse.csr_array((weights[rows.indices], rows.indices, rows.indptr), rows.shape)
-        pooled = scaled @ self.indicators
-        columns[:split, : split - lead] = pooled[:, lead:].toarray()
-        columns[:split, split - lead :] = rows @ weighted
-        columns[split:, : split - lead] = columns[lead:split, split - lead :].T
-        return pooled.diagonal()[:lead], columns
+    def gradient(self, values: FloatArray) -> FloatArray:
+        """Return ``X.T @ values``, for values by link and row, and perhaps a further axis."""
+        if not self.width:
+            return np.zeros((0, *values.shape[2:]))
+        return self._loadings_t @ np.concatenate([self._transposed @ each for each in values])
+
+    def information(self, weights: FloatArray) -> sparse.csr_array:
+        """Return ``X.T @ W @ X``, for symmetric weights by link, link and row."""
+        rows, table = self._transposed, np.empty((self.links, self.links), dtype=object)
+        for first, second in zip(*np.triu_indices(self.links), strict=True):
+            scaled = sparse.csr_array(
+                (weights[first, second][rows.indices], rows.indices, rows.indptr),
+                rows.shape,
+                copy=True,
+            )
+            scaled.eliminate_zeros()
+            table[first, second] = table[second, first] = scaled @ self._indicators
+        return self._loadings_t @ sparse.block_array(table, format="csr") @ self._loadings
+
+    def sums(self, weights: sparse.csr_array, values: FloatArray) -> sparse.csr_array:
+        """Return each group's gradient. `weights` are groups by rows; `values` links by rows."""
+        if not self.width:
+            return sparse.csr_array((weights.shape[0], 0))
+        by_level = [sparse.csr_array(weights * each) @ self._indicators for each in values]
+        return sparse.hstack(by_level, format="csr") @ self._loadings
 
 
 class Covariance:
-    """The inverse of ``X.T @ diag(weights) @ X + diag(spreads ** -2)``."""
+    """The inverse information of the coefficients and of G's parameters together.
 
-    def __init__(self, matrix: ModelMatrix, weights: FloatArray, spreads: FloatArray) -> None:
-        self.matrix, lead = matrix, matrix.lead
-        diagonal, columns = matrix.gram(weights)
-        self._lead = 1 / (diagonal + spreads[:lead] ** -2)
-        self._loadings = columns[:lead] * self._lead[:, None]
-        complement = columns[lead:] - columns[:lead].T @ self._loadings
-        self._rest = np.linalg.inv(complement + np.diag(spreads[lead:] ** -2))
+    Parameters
+    ----------
+    information
+        By link, parameter of G and row. G's first parameters are the links' intercepts.
+    own
+        That of G's parameters alone, with their priors'.
+    precision
+        Of each coefficient's prior.
+    least
+        A lower bound on the information that G's parameters have in any direction.
+    """
 
-    def times(self, vector: FloatArray) -> FloatArray:
-        """Multiply by the covariance."""
-        first, second = np.split(vector, [self.matrix.lead])
-        rest = self._rest @ (second - first @ self._loadings)
-        return np.concatenate([first * self._lead - self._loadings @ rest, rest])
+    def __init__(
+        self,
+        matrix: ModelMatrix,
+        information: FloatArray,
+        own: FloatArray,
+        precision: FloatArray,
+        least: float,
+    ) -> None:
+        self.matrix, self._own, self._least = matrix, own, least
+        self._split = matrix.lead * matrix.links
+        self._through = border = matrix.gradient(information.swapaxes(1, 2))
+        if matrix.width:
+            self._invert(matrix.information(information[:, : matrix.links]), precision)
+            self._through = self._solve(border)
+        self._of_g = self._positive_inverse(own - border.T @ self._through)
+
+    def _invert(self, information: sparse.csr_array, precision: FloatArray) -> None:
+        """Eliminate the lead, whose levels are tied only to themselves in the other link."""
+        split, links, lead = self._split, self.matrix.links, self.matrix.lead
+        diagonal = (information.diagonal() + precision)[:split]
+        if links == 2 and lead:
+            first, second, cross = *np.split(diagonal, 2), information.diagonal(lead)[:lead]
+            determinant = first * second - cross**2
+            tie, own = -cross / determinant, np.append(second, first) / np.tile(determinant, 2)
+            self._lead = sparse.diags_array([tie, own, tie], offsets=[-lead, 0, lead], format="csr")
+        else:
+            self._lead = sparse.diags_array(1 / diagonal, shape=(split, split), format="csr")
+        border = information[:split, split:]
+        self._loadings = self._lead @ border
+        rest = information[split:, split:].toarray() - border.T @ self._loadings.toarray()
+        rest[np.diag_indices_from(rest)] += precision[split:]
+        self._rest = inv(rest, assume_a="pos", overwrite_a=True, check_finite=False)
+
+    def _positive_inverse(self, information: FloatArray) -> FloatArray:
+        # Far from the optimum G's spreads can have negative information. Its size still serves.
+        values, vectors = np.linalg.eigh(information)
+        return vectors / np.maximum(np.abs(values), self._least) @ vectors.T
+
+    def _solve(self, right: FloatArray) -> FloatArray:
+        """Multiply by the coefficients' covariance given G."""
+        first, second = right[: self._split], right[self._split :]
+        rest = self._rest @ (second - self._loadings.T @ first)
+        return np.concatenate([self._lead @ first - self._loadings @ rest, rest])
+
+    def times(self, terms: FloatArray, of_g: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Multiply a vector, or some columns, by the covariance. Both are in two parts."""
+        of_g = self._of_g @ (of_g - self._through.T @ terms)
+        return self._solve(terms) - self._through @ of_g if self.matrix.width else terms, of_g
 
     def diagonal(self) -> FloatArray:
-        """Each coefficient's variance."""
-        through_rest = np.vecdot(self._loadings @ self._rest, self._loadings)
-        return np.concatenate([self._lead + through_rest, self._rest.diagonal()])
+        """Return each coefficient's variance."""
+        through_rest = np.vecdot(self._loadings @ self._rest, self._loadings.toarray())
+        given_g = np.append(self._lead.diagonal() + through_rest, self._rest.diagonal())
+        return given_g + np.vecdot(self._through @ self._of_g, self._through)
 
-    def block(self, columns: slice) -> FloatArray:
-        """The covariance of some coefficients that are not the lead's."""
-        inner = slice(columns.start - self.matrix.lead, columns.stop - self.matrix.lead)
-        return self._rest[inner, inner]
+    def of(self, terms: sparse.csr_array, of_g: FloatArray, *, whole: bool = False) -> FloatArray:
+        """Return the variances of linear functions, a row each, or their `whole` covariance."""
+        left = of_g - terms @ self._through
+        found = left @ self._of_g @ left.T if whole else np.vecdot(left @ self._of_g, left)
+        if not self.matrix.width:
+            return found
+        first = terms[:, : self._split]
+        second = (terms[:, self._split :] - first @ self._loadings).toarray()
+        if whole:
+            return found + first @ self._lead @ first.T + second @ self._rest @ second.T
+        of_lead = (first @ self._lead * first).sum(axis=1)
+        return found + of_lead + np.vecdot(second @ self._rest, second)
 
-    def of_sums(self, values: FloatArray, rows: IntArray, groups: IntArray | None) -> FloatArray:
-        """The variance of each group's sum of `values` times the linear predictor of `rows`."""
-        matrix, lead = self.matrix, self.matrix.lead
-        if groups is None:
-            gradient = matrix.pull(np.bincount(rows, values, len(matrix.dense)))
-            return np.array([gradient @ self.times(gradient)])
-        shape = (int(groups.max()) + 1, len(matrix.dense))
-        sums = sparse.csr_array((values, (groups, rows)), shape)
-        pooled = sums @ matrix.indicators
-        first = pooled[:, :lead]
-        second = np.hstack([pooled[:, lead:].toarray(), sums @ matrix.dense])
-        second -= first @ self._loadings
-        return first**2 @ self._lead + np.vecdot(second @ self._rest, second)
+    def given_terms(self, of_g: FloatArray) -> FloatArray:
+        """Return the variances of linear functions of G's parameters, were the terms known."""
+        return np.vecdot(of_g @ self._positive_inverse(self._own), of_g)
+
+
+def effects_table(effects: Mapping[tuple[str, Term], FloatArray]) -> "pd.DataFrame":
+    """Lay out `Fit.effects`, from rows of means and sds for "response" or "p" and a term."""
+    import pandas as pd
+
+    terms = list(
+        dict.fromkeys(term for name in ("p", "response") for n, term in effects if n == name)
+    )
+    values = [
+        np.vstack(
+            [effects.get((n, t), np.full((2, len(t.levels)), np.nan)) for n in ("response", "p")]
+        )
+        for t in terms
+    ]
+    rows = [(term.label, level) for term in terms for level in term.levels]
+    index = pd.MultiIndex.from_tuples(rows, names=["term", "level"])
+    return pd.DataFrame(np.hstack(values).T, index, ["response", "response_sd", "p", "p_sd"])

@@ -1,38 +1,35 @@
-"""The terms that shift a stratum's response and its p. Every model-based row fits these.
-
-    link(rate_i) = a_i + u_i,    logit(p_i) = b_i + coupling * a_i + v_i,    (u, v) ~ G
-
-a and b are sums of terms, each with normal coefficients whose spread is learned.
-"""
+"""A term is a basis and a prior."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from gmle_ppl._types import FloatArray, IntArray
+from scipy import sparse
 
-type Kind = Literal["pooled", "slope", "trend", "bend", "make-up"]
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.priors import LogNormal
+
+type Kind = Literal["pooled", "slope", "trend", "bend", "composition"]
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A shift for each of some `levels`, and each unit's level as `codes`.
+    """An effect for each of some `levels`, and each unit's level as `codes`.
 
-    The shifts are ``basis @ coefficients``, or without a basis the coefficients themselves. These
-    are independent N(0, spread^2), and log(spread) is N(log(`scale`), `doubt`^2).
+    The effects are ``basis @ coefficients``, or without a basis the coefficients themselves. These
+    are independent, with mean 0 and a spread that is learned under the `prior`.
     """
 
     name: str
     kind: Kind
     codes: IntArray
     levels: Sequence[Any]
-    basis: FloatArray | None
-    scale: float
-    doubt: float
+    basis: FloatArray | sparse.csr_array | None
+    prior: LogNormal
 
     @property
     def label(self) -> str:
-        """A name that no other term of the design has."""
+        """A name that no other term of the model has."""
         return self.name if self.kind in ("pooled", "slope") else f"{self.name} ({self.kind})"
 
     @property
@@ -40,36 +37,38 @@ class Term:
         """The number of coefficients."""
         return len(self.levels) if self.basis is None else self.basis.shape[1]
 
-    def shifts(self, coefficients: FloatArray) -> FloatArray:
-        """Return each level's shift, for coefficients along the last axis."""
+    @property
+    def loadings(self) -> sparse.csr_array:
+        """The basis as a sparse matrix, levels by coefficients."""
+        return sparse.csr_array(sparse.eye_array(self.width) if self.basis is None else self.basis)
+
+    def effects(self, coefficients: FloatArray) -> FloatArray:
+        """Return each level's effect, for coefficients along the last axis."""
         return coefficients if self.basis is None else coefficients @ self.basis.T
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Terms:
     """The terms of each link. With none, this is the paper's model.
 
     Attributes
     ----------
     response, outcome
         The terms of a and of b.
-    coupling
-        The standard deviation of the coupling's normal prior, whose mean is 0.
     covariates
         The names of the terms that come from keys, and not from size or kappa.
     """
 
     response: tuple[Term, ...] = ()
     outcome: tuple[Term, ...] = ()
-    coupling: float = 0.0
     covariates: tuple[str, ...] = ()
 
     @property
-    def names(self) -> list[str]:
-        """Every term's name, once."""
-        return list(dict.fromkeys(term.name for term in (*self.outcome, *self.response)))
+    def labels(self) -> list[str]:
+        """Every term's label, once."""
+        return list(dict.fromkeys(term.label for term in (*self.outcome, *self.response)))
 
     @property
     def codings(self) -> list[IntArray]:
-        """The distinct arrays of codes. Units that agree in all of them have the same shifts."""
+        """The distinct arrays of codes. Units that agree in all of them have the same offsets."""
         return list({id(t.codes): t.codes for t in (*self.outcome, *self.response)}.values())

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from gmle_ppl.data.cells import MAX_CELLS, group_index
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
-from gmle_ppl.data.cells import MAX_CELLS, group_index
 from gmle_ppl.terms.building import size_steps
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import gmle_ppl as gp
 from gmle_ppl.gmle import anchored, reference
-from gmle_ppl.gmle.canonical import nearest_optimum
-from gmle_ppl.gmle.likelihood import DenseLikelihood
 from gmle_ppl.simulation import Design, paper_designs, run_study
+from gmle_ppl.solvers.canonical import nearest_optimum
+from gmle_ppl.solvers.likelihood import DenseLikelihood
 from tests.oracles import cell_likelihood, paper_em
 
 METHODS = ["anchored", "em", "exact"]

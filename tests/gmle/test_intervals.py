@@ -3,8 +3,8 @@ import pytest
 from scipy import optimize, stats
 
 import gmle_ppl as gp
-from gmle_ppl.gmle.intervals import NoMixtureFitsError
 from gmle_ppl.simulation import paper_designs, run_study
+from gmle_ppl.solvers.layout import NoMixtureFitsError
 from tests.oracles import cell_likelihood, conic_range
 
 DROP = stats.chi2.ppf(0.95, 1) / 2

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.optimize import Bounds, LinearConstraint, minimize
 
 import gmle_ppl as gp
-from gmle_ppl.gmle.exact import maximise
-from gmle_ppl.gmle.likelihood import from_log_factors
+from gmle_ppl.solvers.exact import maximise
+from gmle_ppl.solvers.likelihood import from_log_factors
 from tests.oracles import cell_likelihood, conic_maximum, paper_grid, plain_em
 
 

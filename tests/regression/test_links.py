@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from gmle_ppl.regression.glmm import Counts, fit_link
+from gmle_ppl.regression.spread import Moments, under_odds_ratio
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 from scipy.special import expit
 
-from gmle_ppl.regression.glmm import Counts, fit_link
-from gmle_ppl.regression.spread import Moments, under_odds_ratio
 from gmle_ppl.terms.matrix import Covariance, ModelMatrix
 from gmle_ppl.terms.term import Term
 

@@ -14,7 +14,7 @@ from gmle_ppl.comparison.domains import DomainFit
 from gmle_ppl.comparison.findings import SHARE, comparisons, own_draws, quantity_of
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fit import GMLEFit
-from gmle_ppl.gmle.profile_curve import profile_curve
+from gmle_ppl.intervals.profile import profile_curve
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import first_fit, fits_of, looks_of, require, target_label
 

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.findings import two_mixings
-from gmle_ppl.data.partition import cut_points
 from gmle_ppl.data.sample import Sample
+from gmle_ppl.intervals.cells import cut_points
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import first_fit, fits_of, looks_of, require_columns
 

@@ -11,17 +11,17 @@ import pandas as pd
 import xarray as xr
 
 from gmle_ppl._types import Eta, FloatArray, Seed
-from gmle_ppl.data.grid import Grid
 from gmle_ppl.fit import Check, Groups
-from gmle_ppl.gmle.em import em_step
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.gmle.fitting import fit_gmle
 from gmle_ppl.gmle.frequencies import cell_frequencies, outcome_frequencies
 from gmle_ppl.gmle.inference import Inference
-from gmle_ppl.gmle.layout import Layout
-from gmle_ppl.gmle.mixing import Mixing
 from gmle_ppl.saving.format_1.units import Banding
 from gmle_ppl.saving.values import from_text
+from gmle_ppl.solvers.em import em_step
+from gmle_ppl.solvers.grid import Grid
+from gmle_ppl.solvers.layout import Layout
+from gmle_ppl.solvers.mixing import Mixing
 from gmle_ppl.target import Target, finite_eta, with_unobserved
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.cells import Cells
 from gmle_ppl.data.attempts import Attempts
-from gmle_ppl.data.cells import Cells
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.saving.values import from_text
 

@@ -1,0 +1,66 @@
+"""Measurements with a normal error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from gmle_ppl._types import FloatArray
+from gmle_ppl.families.family import Family, finite_log
+
+
+@dataclass(frozen=True)
+class Normal(Family):
+    """total / exposure ~ Normal(link, 1 / exposure), where mean = centre + scale * link.
+
+    So the exposure is a precision on the scale of the link, and the answer follows any change of
+    unit or origin. `sd` is the standard deviation of one person's outcome.
+    """
+
+    centre: float = 0.0
+    scale: float = 1.0
+    sd: float = 1.0
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+
+    name = "normal"
+
+    def link(self, mean: FloatArray) -> FloatArray:
+        return (mean - self.centre) / self.scale
+
+    def mean(self, link: FloatArray) -> FloatArray:
+        return self.centre + self.scale * link
+
+    def log_likelihood(
+        self, total: FloatArray, exposure: FloatArray, link: FloatArray
+    ) -> FloatArray:
+        return -exposure / 2 * (link - total / np.maximum(exposure, 1e-300)) ** 2
+
+    def constant(self, total: FloatArray, exposure: FloatArray) -> FloatArray:
+        return (exposure > 0) * (finite_log(exposure / (2 * np.pi)) / 2 - np.log(self.scale))
+
+    def derivatives(
+        self, total: FloatArray, exposure: FloatArray, link: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        return total - exposure * link, exposure * np.ones_like(link)
+
+    def stabilise(self, mean: FloatArray) -> FloatArray:
+        return self.link(mean)
+
+    def unstabilise(self, value: FloatArray) -> FloatArray:
+        return self.mean(value)
+
+    def cdf(self, cut: float, exposure: FloatArray, mean: FloatArray) -> FloatArray:
+        return ndtr((cut - mean) / self.scale * np.sqrt(exposure))
+
+    def observed_mean(self, total: FloatArray, exposure: FloatArray) -> FloatArray:
+        return self.mean(super().observed_mean(total, exposure))
+
+    def variance(self, mean: FloatArray) -> FloatArray:
+        return np.full(np.shape(mean), self.sd**2)
+
+    def simulate(
+        self, exposure: FloatArray, mean: FloatArray, rng: np.random.Generator
+    ) -> NDArray[Any]:
+        return rng.normal(exposure * self.link(mean), np.sqrt(exposure))

@@ -1,1 +1,0 @@
-"""Multilevel regression on a design's terms, by Laplace's method."""
