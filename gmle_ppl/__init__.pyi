@@ -21,9 +21,9 @@ from .data.strata import Strata as Strata
 from .fit import Fit as Fit
 from .gmle.fitting import fit_gmle as fit_gmle
 from .interval import Estimate as Estimate
-from .readers import read_arms as read_arms
-from .readers import read_attempts as read_attempts
-from .readers import read_strata as read_strata
+from .reading.readers import read_arms as read_arms
+from .reading.readers import read_attempts as read_attempts
+from .reading.readers import read_strata as read_strata
 from .simulation.thinning import thinning_check as thinning_check
 from .solvers.exact import solve_weights as solve_weights
 

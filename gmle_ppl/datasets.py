@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.readers import read_strata
+from gmle_ppl.reading.readers import read_strata
 
 __all__ = ["flights", "flights_by_route", "nhefs", "tel_aviv_style"]
 

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from gmle_ppl._types import Seed
 from gmle_ppl.api.results import Comparison, Contrast
 from gmle_ppl.baselines.direct import checked_proportions
-from gmle_ppl.comparison.arms import aligned_arms, check_same_domains
 from gmle_ppl.comparison.contrast import ARMS
-from gmle_ppl.comparison.domains import with_domains
+from gmle_ppl.comparison.domains import check_same_domains, with_domains
 from gmle_ppl.comparison.measures import MEASURES
 from gmle_ppl.comparison.registry import Choice, Estimator, chosen_estimators, default_names
 from gmle_ppl.comparison.result import whole_seed
@@ -21,6 +20,7 @@ from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.specification import Covariates
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.interval import check_level
+from gmle_ppl.reading.arms import aligned_arms
 
 if TYPE_CHECKING:
     from gmle_ppl.bayes import DPPrior

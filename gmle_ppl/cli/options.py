@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,13 @@ def _ratios(context: click.Context, option: click.Parameter, text: str | None) -
     return low, high
 
 
+def _fraction(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else float(Fraction(text))
+    except (ValueError, ZeroDivisionError):
+        raise click.BadParameter(f"give a number, as in 0.05 or 4/80; got {text!r}") from None
+
+
 def _odds_ratio(name: str, text: str) -> Decorator:
     return click.option(name, metavar="RATIO|LOW,HIGH", callback=_ratios, help=text)
 
@@ -81,9 +89,16 @@ reading = _together(
     _column("--weight", "Each person's survey weight."),
     _names("--cluster", "COLUMNS", "Each person's cluster in a survey design."),
     _names("--design-strata", "COLUMNS", "The strata in which clusters were drawn."),
+    _names("--replicates", "COLUMNS", "Replicate weights, such as 'brr_*'."),
+    click.option(
+        "--replicate-factor",
+        metavar="NUMBER",
+        callback=_fraction,
+        help="The replicates' variance factor, such as 1/32.",
+    ),
     _several("--success", "VALUE", "An outcome that counts as a success."),
     _several("--failure", "VALUE", "An outcome that counts as a failure."),
-    _several("--missing", "VALUE", "An outcome that means no answer."),
+    _several("--missing", "VALUE", "A value that means no answer."),
     _several("--where", "COLUMN=VALUE", "Keep only these rows.", callback=_conditions),
     _names("--ignore", "COLUMNS", "Read as if these columns were absent."),
     click.option(

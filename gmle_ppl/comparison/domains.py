@@ -223,3 +223,12 @@ class DomainFit(Fit):
 
     def __repr__(self) -> str:
         return f"<{self.sample.name}: {self.estimate:.4g}, from {self.whole!r}>"
+
+
+def check_same_domains(treated: Sample, control: Sample) -> None:
+    """Refuse aligned arms that put a stratum in different domains."""
+    first, second = find_domains(treated), find_domains(control)
+    if first is None and second is None:
+        return
+    if first is None or second is None or first[1] != second[1] or (first[0] != second[0]).any():
+        raise ValueError("by must give each stratum the same domain in both arms")

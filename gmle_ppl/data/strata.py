@@ -14,8 +14,6 @@ from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.data.specification import Specification
 from gmle_ppl.data.survey import Survey
 from gmle_ppl.families import Binomial, Poisson, Statistic
-from gmle_ppl.reading.pipeline import read_tallies
-from gmle_ppl.reading.request import Request
 from gmle_ppl.target import Census, Target
 from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 
@@ -183,8 +181,9 @@ class Strata(ProportionSample):
         every stratum, including the empty ones, and `size`, `responded`, `success` and `missing`
         are the other usual ones.
         """
-        request = Request(outcome=outcome, strata=strata, **options)
-        return next(read_tallies(rows, request)).build(cls, Survey)
+        from gmle_ppl.reading.readers import read_strata  # The readers import this module.
+
+        return read_strata(rows, outcome=outcome, strata=strata, **options)
 
     def check_specification(self, spec: Specification) -> None:
         if spec.target == "population" and self._people is None:

@@ -1,1 +1,1 @@
-"""Files and data frames in, checked counts out. `gmle_ppl.readers` makes samples of them."""
+"""Files and data frames in, checked samples out. The public functions are in `readers`."""

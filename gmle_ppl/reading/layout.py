@@ -1,20 +1,21 @@
-"""Where the table lies on a sheet: below titles, above footnotes, between blank rows."""
+"""Where the table lies on a sheet: below titles and headers, above footnotes, among blank rows."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmle_ppl.reading.column import Column, Mask, as_text, fold
-from gmle_ppl.reading.table import Table, name_columns
+from gmle_ppl.reading.request import Request
+from gmle_ppl.reading.table import Column, Mask, Table, fold
+from gmle_ppl.reading.totals import CHOICE
 
 SEARCHED_ROWS = 200
-CHOICE = "Pass totals='drop' to leave it out, or totals='keep' if it is data."
-_REMARK = re.compile(r"```|[#*]+ |\(\d+ rows?\b|\[\d+ rows |[^\W\d][^:]*: ")
-_CAPTION = re.compile(r"(sources?|notes?) *:", re.IGNORECASE)
-_LAST_OF_A_LIST = 20
-_WORDS_IN_A_SENTENCE = 4
+_QUALTRICS = r"""\{["']ImportId["']:.*"""
+_SURVEYMONKEY = "(open-ended )?response"
+_REMARK = r"(```|[#*]+ |\(\d+ rows?\b|\[\d+ rows |[^\W\d][^:]*: ).*"
+_SENTENCE = r"(\S+\s+){3}\S.*"
+_CAPTION = r"(sources?|notes?) *:.*"
 
 
 class Header(NamedTuple):
@@ -36,10 +37,11 @@ def find_header(rows: Sequence[Sequence[Any]], expected: Collection[Any]) -> Hea
 def table_below(name: str, header_place: int, columns: Sequence[Column], length: int) -> Table:
     """Build a table from the columns below a sheet's header row, without the blank rows."""
     columns = [column for column in columns if column.header or not column.blank.all()]
-    table = Table(name, name_columns(columns), np.arange(length) + header_place + 2)
+    table = Table.of(name, columns, length, header_place + 2)
     if not columns:
         raise table.error("the file is empty")
-    if not columns[-1].header:
+    # SurveyMonkey names the later columns of a question in its second header.
+    if not columns[-1].header and not _exported_headers(table):
         position = int(columns[-1].blank.argmin())
         raise table.error(
             f"'{columns[-1].text(position)}' lies beyond the last named column. Name that column "
@@ -49,54 +51,72 @@ def table_below(name: str, header_place: int, columns: Sequence[Column], length:
     return table.take(~_in_all(table, (column.blank for column in columns[::-1])))
 
 
-def without_remarks(table: Table, used: Sequence[str], numeric: bool, choice: str | None) -> Table:
-    """Leave out repeated headers and footnotes, and refuse a row that may be either or data.
-
-    The columns `used` are looked at first. If they are `numeric`, a row of data needs numbers.
-    """
-    head = next(iter(table.columns))
-    order = [name for name in dict.fromkeys([*used[::-1], *table.columns]) if name != head]
-    if choice == "keep":
-        return table
-    # A separator in a caption can make it look like data, as in "Source: Census, 2020".
-    if len(table) > 1 and _CAPTION.match(as_text(table[head].cells[-1])):
-        last = np.arange(len(table)) == len(table) - 1
-        if not all(table[name].blank[-1] for name in order):
-            table.refuse(last & (choice is None), head, f"looks like a remark. {CHOICE}")
-            table = table.leave_out(last, "a remark")
-    if any(table[name].holds_integers for name in used if name != head):
-        return table  # A column with no gaps rules them out.
-    columns = (table[name] for name in [*order, head])
-    repeats = (not c.holds_integers and (c.levels == c.header)[c.codes] for c in columns)
+def below_headers(table: Table, used: Sequence[str], request: Request) -> Table:
+    """Leave out further headers, and refuse a row that may be one. Look at `used` first."""
+    if exported := _exported_headers(table):
+        # The second header names the columns that the first leaves blank.
+        columns = [replace(c, header=c.header or c.text(0)) for c in table.columns.values()]
+        table = replace(table, columns=Table.of("", columns, 0).columns)
+        return table.leave_out(np.arange(len(table)) < exported, "further headers")
+    order = list(dict.fromkeys([*used, *table.columns]))
+    repeats = ((table[name].levels == table[name].header)[table[name].codes] for name in order)
     table = table.leave_out(_in_all(table, repeats), "a repeated header")
-    first, rest = table[head], [table[name] for name in order]
-    places = np.arange(len(table))
-    lone = _in_all(table, (column.blank for column in rest))
-    if not rest:
-        lone &= places >= max(1, len(table) - _LAST_OF_A_LIST)
-    if lone.all() or not lone.any():
-        return table
-    last_full = places[~lone][-1]
-    usual = [first.text(place) for place in places[~lone][:SEARCHED_ROWS]]
-    marks_tell = not any(map(_REMARK.match, usual))
-    words = max(_WORDS_IN_A_SENTENCE, *(len(text.split()) + 1 for text in usual))
-    is_remark = np.zeros(len(table), dtype=bool)
-    for place in places[lone & ~np.isin(first.codes, first.codes[~lone])]:
-        text = first.text(place)
-        marked = marks_tell and bool(_REMARK.match(text))
-        wordy = bool(rest) and len(text.split()) >= words
-        bare = bool(rest) and place >= len(table) - table.bare_lines and not text.isdigit()
-        set_off = table.rows[place] - table.rows[last_full] > place - last_full
-        if place > last_full and (bare or ((marked or wordy) and (set_off or numeric))):
+    if len(table) > 2 and len(order) > 1 and (name := _word_above_numbers(table, order, request)):
+        return _doubted(table, np.arange(len(table)) == 0, name, "a second header", request)
+    return table
+
+
+def without_remarks(table: Table, used: Sequence[str], request: Request) -> Table:
+    """Leave out footnotes, and refuse a row that may be a remark or data.
+
+    A remark fills only its first cell, with text of a kind that no row of data has there.
+    """
+    head, *rest = table.columns
+    first, places = table[head], np.arange(len(table))
+    order = [name for name in dict.fromkeys([*used[::-1], *rest]) if name != head]
+    lone = _in_all(table, (table[name].blank for name in order))
+    # A separator in a caption can make it look like data, as in "Source: Census, 2020".
+    remarks = (places == len(table) - 1) & first.take(places[-1:]).matches(_CAPTION).any()
+    if not rest:  # In a bare list, remarks can only be told by their marks.
+        remarks |= np.logical_and.accumulate(first.matches(_REMARK)[::-1])[::-1]
+    elif lone.any() and not lone.all():
+        marked, wordy = (m & ~m[~lone].any() for m in map(first.matches, (_REMARK, _SENTENCE)))
+        bare = (places >= len(table) - table.bare_lines) & ~first.matches(r"\d+")
+        own = lone & ~np.isin(first.codes, first.codes[~lone])
+        footnotes = own & (places > places[~lone][-1]) & (marked | wordy | bare)
+        for place in places[footnotes]:
+            text = first.text(place)
             table.note(f"Left out a footnote, {table.name}, {table.row(place)}: {text}")
-        elif not marked:
-            continue
-        elif choice is None:
-            raise table.error(f"'{text}' looks like a remark, not a row of data. {CHOICE}", place)
-        else:
-            table.note(f"Left out a remark, {table.name}, {table.row(place)}: {text}")
-        is_remark[place] = True
-    return table.take(~is_remark)
+        table, remarks = table.take(~footnotes), (remarks | (own & marked))[~footnotes]
+    return _doubted(table, remarks & ~remarks.all(), head, "a remark", request)
+
+
+def _doubted(table: Table, rows: Mask, name: str, what: str, request: Request) -> Table:
+    table.refuse(rows & (request.totals is None), name, f"looks like {what}. {CHOICE}")
+    return table.leave_out(rows, what)
+
+
+def _exported_headers(table: Table) -> int:
+    """Count the rows that Qualtrics or SurveyMonkey has written between the header and the data."""
+    top = list(table.take(np.arange(min(len(table), 2))).columns.values())
+    if (import_ids := top[0].matches(_QUALTRICS)).any():
+        return int(import_ids.argmax()) + 1
+    # SurveyMonkey writes "Response" under a question, and nothing under the respondent's number.
+    if len(table) > 1 and top[0].matches(f"|{_SURVEYMONKEY}")[0]:
+        return int(any(c.matches(_SURVEYMONKEY).tolist() == [True, False] for c in top))
+    return 0
+
+
+def _word_above_numbers(table: Table, names: Sequence[str], request: Request) -> str:
+    """If the first row has only words of its own, name a column where numbers follow its word."""
+    top, found = table.take(np.arange(min(len(table), SEARCHED_ROWS))), ""
+    for name in (name for name in names if not top[name].absent[0]):
+        column, numeric = top[name], top[name].matches(r"[-+<>~$ (]*[\d.].*")
+        if not column.codes[1:].all() or numeric[0] or column.is_in(request.missing)[0]:
+            return ""
+        if numeric.any() and (numeric | column.absent)[1:].all():
+            found = found or name
+    return found
 
 
 def _in_all(table: Table, masks: Iterable[Any]) -> Mask:

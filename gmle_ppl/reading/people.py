@@ -1,23 +1,29 @@
-"""Tables with one row for each respondent or invitee."""
+"""Tables with one row for each respondent or invitee, and the survey design that drew them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gmle_ppl._types import IntArray
-from gmle_ppl.reading.column import Mask
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.survey import Survey
 from gmle_ppl.reading.keys import describe, group_rows, is_first, note_odd_keys
-from gmle_ppl.reading.numbers import numbers_or_nan, read_counts
-from gmle_ppl.reading.outcomes import describe_side, read_flag, read_sides
-from gmle_ppl.reading.request import Request
-from gmle_ppl.reading.roles import assign_roles, note_unused, suggests
-from gmle_ppl.reading.survey import read_design, read_weights
-from gmle_ppl.reading.table import Table
-from gmle_ppl.reading.tally import Tally, read_amounts
+from gmle_ppl.reading.request import Request, assign_roles, note_unused, suggests
+from gmle_ppl.reading.table import Mask, Table, fold
+from gmle_ppl.reading.tally import Tally
 from gmle_ppl.reading.totals import drop_total_of_people, drop_totals
+from gmle_ppl.reading.values import (
+    describe_side,
+    numbers_or_nan,
+    read_amounts,
+    read_counts,
+    read_numbers,
+    read_sides,
+    yes_and_no,
+)
 
 type Arm = Callable[[Table, Mask, IntArray], Mask]
 """Marks one arm's rows, given the rows in the study and the people that each stands for."""
@@ -26,48 +32,73 @@ type Arm = Callable[[Table, Mask, IntArray], Mask]
 _REPEATS_OF_WEIGHTS, _LEAST_WEIGHT = 10, 100
 
 
+class Outcome(NamedTuple):
+    """Each row's outcome as a number, whether the row has one, and what the outcome is called."""
+
+    values: FloatArray
+    known: Mask
+    name: str
+
+
+def read_outcome(table: Table, name: str, request: Request, asked: Mask) -> Outcome:
+    """Read the outcome column as 1 for a success and 0 otherwise. Only rows `asked` are checked."""
+    sides = {"success": request.success, "failure": request.failure}
+    success, known = read_sides(table, name, sides, request.missing, asked)
+    return Outcome(success.astype(float), known, describe_side(table, name, success))
+
+
 def tally_people(
     whole: Table, kept: Mask, named: Mapping[str, Any], request: Request, arm: Arm | None
 ) -> Tally:
     """Count the successes, respondents and invitees of each stratum among the rows `kept`."""
-    strata = [whole.find(name, "strata") for name in request.strata]
+    strata = list(map(whole.find, request.strata))
     roles = assign_roles(whole, named, strata)
-    outcome, flag = roles["outcome"], roles.get("responded")
-    if outcome in strata:
-        raise whole.error(f"{outcome} cannot be both the outcome and one of the strata")
+    answer, flag = roles["outcome"], roles.get("responded")
+    if answer in strata:
+        raise whole.error(f"{answer} cannot be both the outcome and one of the strata")
     table, kept, people = count_people(whole, kept, roles, strata, request)
-    note_odd_keys(table, strata, cases=not request.frame)
+    if not request.frame:
+        note_odd_keys(table, strata)
     possible = ["weight", *["count"] * (not request.has_design)]
     possible += [] if request.frame else ["size"] if flag or arm else ["size", "invited"]
     used = [*roles.values(), *strata, *request.cluster, *request.design_strata]
     note_unused(table, [role for role in possible if role not in roles], used)
 
-    responded, unflagged = read_flag(whole, flag, kept) if flag else (kept, ~kept)
-    sides = {"success": request.success, "failure": request.failure}
-    success, known = read_sides(whole, outcome, sides, request.missing, kept & responded)
-    observed = kept & responded & known
+    responded, unflagged = kept, ~kept
+    if flag:
+        responded, declined = yes_and_no(whole[flag])
+        unflagged = ~responded & ~declined
+        fix = "Write it as 1 or 0, yes or no, or true or false."
+        whole.refuse(kept & unflagged & ~whole[flag].absent, flag, f"is neither yes nor no. {fix}")
+    outcome = read_outcome(whole, answer, request, kept & responded)
+    observed = kept & responded & outcome.known
     weights = np.ones(len(whole))
-    if "weight" in roles:
-        weights[kept] = read_weights(table, roles["weight"], observed[kept])
+    if name := roles.get("weight"):
+        weights[kept] = np.nan_to_num(read_numbers(table, name, needed=observed[kept]), posinf=-1)
+        whole.refuse(weights < 0, name, "is no weight: it must be 0 or more.")
     for rows, what in [
         (unflagged, f"Missing {flag}, counted as non-response"),
-        (responded & ~known, f"Missing outcomes ({outcome}), counted as non-response"),
-        (~responded & known, f"Outcomes ({outcome}) not used, of people who did not respond"),
+        (responded & ~outcome.known, f"Missing outcomes ({answer}), counted as non-response"),
+        (
+            ~responded & outcome.known,
+            f"Outcomes ({answer}) not used, of people who did not respond",
+        ),
         (observed & (weights == 0), "Outcomes not used, of people whose weight is 0"),
     ]:
         if number := people[rows & kept].sum():
             table.note(f"{what}: {number:,}.")
     observed &= (weights > 0) & (arm(whole, kept, people) if arm else True)
+    values = np.where(observed, outcome.values, 0)
 
     groups = group_rows(table, strata)
     first = is_first(groups)
-    counted = {"successes": people * (success & observed), "trials": people * observed}
+    counted = {"successes": people * values, "trials": people * observed}
     counted |= {"invited": people} if flag or arm else {}
     amounts: dict[str, NDArray[Any]] = {r: np.bincount(groups, v[kept]) for r, v in counted.items()}
     constants: dict[str, str] = {role: roles[role] for role in ("size", "invited") if role in roles}
-    for role, values in read_amounts(table, constants).items():
-        amounts[role] = values[first]
-        _refuse_varying(table, strata, constants[role], values != amounts[role][groups], groups)
+    for role, stated in read_amounts(table, constants).items():
+        amounts[role] = stated[first]
+        _refuse_varying(table, strata, constants[role], stated != amounts[role][groups], groups)
     estimated = "weight" in roles and not (request.frame or request.size)
     if estimated:
         amounts["size"] = np.bincount(groups, weights[kept])
@@ -80,14 +111,16 @@ def tally_people(
     if request.has_design:
         stratum = np.full(len(whole), -1)
         stratum[observed] = groups[observed[kept]]
-        listed, design = read_design(whole, observed, request)
+        listed, cluster, layer = _read_design(whole, observed, request)
+        replicates = _read_replicates(whole, observed, weights, request)
         weights[~observed] = weights[observed].mean() if observed.any() else 1
-        each = {"stratum": stratum, "outcome": 1.0 * (success & observed), "weight": weights}
-        survey = {name: v[listed] for name, v in each.items()} | design
-        survey["sizes_estimated"] = estimated
+        survey = Survey(stratum[listed], values[listed], weights[listed], cluster, layer, estimated)
+        if replicates is not None:
+            factor = float(request.replicate_factor)
+            survey = replace(survey, replicates=replicates, replicate_factor=factor)
     return Tally(
         replace(table.take(first), index=None), amounts, strata, strata, strata, survey=survey,
-        outcome=describe_side(whole, outcome, success), from_people=True,
+        outcome=outcome.name, from_people=True,
     )  # fmt: skip
 
 
@@ -136,3 +169,52 @@ def _refuse_varying(
             f"{describe(table, strata, position)}.",
             position,
         )
+
+
+def _read_design(whole: Table, observed: Mask, request: Request) -> tuple[Mask, IntArray, IntArray]:
+    """Mark the rows that have a place in the design, and number their clusters and strata."""
+    strata = [whole.find(name, "design_strata") for name in request.design_strata]
+    clusters = [whole.find(name, "cluster") for name in request.cluster]
+    listed = np.ones(len(whole), dtype=bool)
+    for name in [*strata, *clusters]:
+        whole.refuse(whole[name].absent & observed, name, "is missing for a respondent.")
+        listed &= ~whole[name].absent
+    table = whole.take(listed)
+    stratum = group_rows(table, strata)
+    # Surveys number their clusters afresh in each design stratum.
+    cluster = group_rows(table, [*strata, *clusters]) if clusters else np.arange(len(table))
+    if (lonely := np.bincount(stratum[is_first(cluster)])[stratum] == 1).any():
+        position = int(lonely.argmax())
+        place = (
+            f"the design stratum {describe(table, strata, position)}" if strata else "the sample"
+        )
+        raise table.error(
+            f"{place} has one {'cluster' if clusters else 'person'}, so its variance is unknown. "
+            "Merge it with a similar design stratum, or split the cluster in two.",
+            position,
+        )
+    return listed, cluster, stratum
+
+
+def _read_replicates(
+    table: Table, observed: Mask, weights: FloatArray, request: Request
+) -> FloatArray | None:
+    """Return the replicate weights, people by replicates. Some may be negative, as in the ACS."""
+    if not request.replicates:
+        return None
+    others, names = table.others(table.candidates(request.weight)), []
+    for pattern in request.replicates:
+        found = [name for name in others if fnmatchcase(fold(name), fold(pattern))]
+        names += found or [table.find(pattern, "replicates")]
+    if len(names := list(dict.fromkeys(names))) < 2:
+        raise table.error(f"replicates: a variance needs two columns or more; got {names}")
+    replicates = np.column_stack([read_numbers(table, name, needed=observed) for name in names])
+    for name, values in zip(names, replicates.T, strict=True):
+        table.refuse(np.isinf(values), name, "is no weight.")
+    # Over the replicates, a person's weights average about their full-sample weight.
+    if observed.any() and not 0.5 < replicates[observed].mean() / weights[observed].mean() < 2:
+        raise table.error(
+            f"replicates: {names[0]} to {names[-1]} are not on the scale of {request.weight}. If "
+            "they are multipliers, multiply each by that weight first."
+        )
+    return np.nan_to_num(replicates)

@@ -1,17 +1,56 @@
-"""The options of one call. `read_strata` describes them."""
+"""The options of one call, which `read_strata` describes, and the column that plays each part."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from gmle_ppl.reading.column import as_list
+import pandas as pd
 
-_OF_PEOPLE = ("responded", "success", "failure", "missing", "weight", "cluster", "design_strata")
+from gmle_ppl.reading.table import Table, fold
+
+_USUAL_NAMES = {
+    "successes": ("successes", "x"),
+    "trials": ("trials", "k"),
+    "invited": ("invited", "kappa"),
+    "size": ("size",),
+    "count": ("count", "counts", "frequency", "freq"),
+    "strata": ("stratum", "strata", "label", "labels"),
+}
+_WEIGHT = r".*(weight|wgh?t).*|.*wt[_\d]*|wt.*|[pi]?w"
+# Too ambiguous to use unasked, and too likely to matter to pass over in silence.
+_HINTS = {
+    "invited": ("kappa", "the number invited in each stratum"),
+    "size": (r"n|pop.*|sizes?|freq.*|counts?|total|people|persons|value|0", "population sizes"),
+    "count": (r"n|_freq|n(um)?_strata|number|multiplicity|weight|wt", "how often each row occurs"),
+    "weight": (_WEIGHT, "survey weights"),
+}
+_OF_PEOPLE = ("responded", "success", "failure", "weight", "cluster", "design_strata", "replicates")
+_SEVERAL = (
+    "strata", "cluster", "design_strata", "replicates", "success", "failure", "missing", "ignore",
+)  # fmt: skip
+_USUAL_FACTORS = (
+    "With R replicates it is 1/R for balanced repeated replication, 1/(R(1-rho)^2) for Fay's "
+    "method, 4/R for the successive differences of the ACS and CPS, (R-1)/R for the jackknife JK1, "
+    "and for the paired jackknife 1 with one replicate a stratum or 1/2 with two. The survey's "
+    "documentation says which."
+)
+
+
+def as_list(values: Any) -> list[Any]:
+    """Accept none, one or several values for an option."""
+    if values is None:
+        return []
+    return list(values) if pd.api.types.is_list_like(values) else [values]
 
 
 @dataclass(kw_only=True)
 class Request:
-    """Options that agree with one another. Those that may hold several values become lists."""
+    """Options that agree with one another, and the `notes` that the call's tables share.
+
+    Options that may hold several values become lists.
+    """
 
     successes: str | None = None
     trials: str | None = None
@@ -26,6 +65,8 @@ class Request:
     weight: str | None = None
     cluster: Any = None
     design_strata: Any = None
+    replicates: Any = None
+    replicate_factor: Any = None
     success: Any = None
     failure: Any = None
     missing: Any = None
@@ -37,10 +78,11 @@ class Request:
     areas_sheet: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    notes: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        for option in ("strata", "cluster", "design_strata", "ignore", *_OF_PEOPLE[1:4]):
-            setattr(self, option, list(dict.fromkeys(as_list(getattr(self, option)))))
+        for option in _SEVERAL:
+            vars(self)[option] = list(dict.fromkeys(as_list(vars(self)[option])))
         self.frame_sheet, self.where = as_list(self.frame_sheet), self.where or {}
         if not isinstance(self.frame, list | tuple):
             self.frame = [] if self.frame is None else [self.frame]
@@ -61,6 +103,14 @@ class Request:
             self._refuse(["invited"], "is not needed: responded= counts the invitees")
         if self.has_design:
             self._refuse(["count"], "cannot go with a survey design, which needs a row a person")
+        if not self.replicates:
+            self._refuse(["replicate_factor"], "needs replicates=")
+        elif self.weight is None:
+            raise ValueError("replicates= needs weight=, the column of full-sample weights")
+        elif not 0 < (self.replicate_factor or 0) < math.inf:
+            raise ValueError(f"replicates= needs a positive replicate_factor=. {_USUAL_FACTORS}")
+        else:
+            self._refuse(["cluster", "design_strata"], "is not needed: replicates= hold the design")
         if not self.frame:
             self._refuse(["frame_sheet"], "needs frame=")
         elif len(self.frame_sheet) not in (0, len(self.frame)):
@@ -75,9 +125,54 @@ class Request:
 
     def named(self, *roles: str) -> dict[str, Any]:
         """Return the column named for each of `roles`, or None where the user named none."""
-        return {role: getattr(self, role) for role in roles}
+        return {role: vars(self)[role] for role in roles}
 
     def _refuse(self, options: Any, problem: str) -> None:
         for option in options:
-            if as_list(getattr(self, option)):
+            if as_list(vars(self)[option]):
                 raise ValueError(f"{option}= {problem}")
+
+
+def usual_names(named: Mapping[str, Any]) -> list[Any]:
+    """List the names under which the columns for some roles may appear."""
+    lists = [_USUAL_NAMES.get(role, ()) if name is None else [name] for role, name in named.items()]
+    return [name for names in lists for name in names]
+
+
+def assign_roles(
+    table: Table, named: Mapping[str, Any], taken: Collection[str] = ()
+) -> dict[str, str]:
+    """Find each role's column: the one named, or else a free one with a usual name, if any."""
+    roles = {role: table.find(name, role) for role, name in named.items() if name is not None}
+    for role in (role for role, name in named.items() if name is None):
+        # A count such as kappa can be the population size as well.
+        used = [name for other, name in roles.items() if other != "size" or role == "count"]
+        free = table.others([*taken, *used])
+        found = [name for name in free if fold(table[name].header) in _USUAL_NAMES.get(role, ())]
+        if len(found) > 1:
+            raise table.error(
+                f"{role} is ambiguous between the columns {found}. Name one with {role}=, or "
+                "rename the other."
+            )
+        if found:
+            roles[role] = found[0]
+    return roles
+
+
+def suggests(name: str, role: str) -> bool:
+    """Whether a column's name hints that it fills `role`."""
+    return bool(re.fullmatch(_HINTS[role][0], fold(name)))
+
+
+def note_unused(table: Table, open_roles: Sequence[str], used: Collection[str]) -> None:
+    """Note each unused column whose name suggests that it fills one of `open_roles`."""
+    for name in table.others(used):
+        hints = [role for role in open_roles if suggests(name, role)]
+        if uses := [f"{role}='{name}' if it holds {_HINTS[role][1]}" for role in hints]:
+            table.note(f"Column {name} of {table.name} was not used. Pass {', or '.join(uses)}.")
+
+
+def numbers_rows(table: Table, name: str) -> bool:
+    """Whether a column is the unnamed row number that pandas or R writes, which means nothing."""
+    unnamed = re.fullmatch(r"|Unnamed: \d+", table[name].header)
+    return bool(unnamed and table[name].matches(r"\d*").all())

@@ -1,15 +1,200 @@
-"""Named columns that remember where each row came from."""
+"""Columns of cells, the one form in which values are spelled, and tables that know their rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gmle_ppl._types import IntArray
-from gmle_ppl.reading.column import Column, Mask, as_text, fold, suggestion
-from gmle_ppl.validation import UnitError
+from gmle_ppl.validation import MISSING_LEVEL, UnitError, suggestion
+
+type Cells = NDArray[Any] | pd.api.extensions.ExtensionArray
+type Mask = NDArray[np.bool_]
+
+MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", ".", MISSING_LEVEL}
+PLAIN_INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"
+_FLOATED_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0|(\.\d+)?[eE]\+\d\d)?")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(Z|[-+]\d\d:?\d\d|)")
+_NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d+)?(e[-+]?\d{1,2})?")
+_MAY_BE_RESPELLED = r"[^ -~]|^ | $|\.0$|[+:]"
+
+
+def as_text(cell: Any) -> str:
+    """Spell a cell the same way whichever format stored it. A missing cell is empty."""
+    text = unicodedata.normalize("NFC", "" if pd.isna(cell) is True else str(cell)).strip()
+    plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    # Codes turn into floats as soon as one of them is missing, and R writes 100000 as 1e+05.
+    if _FLOATED_INTEGER.fullmatch(plain) and (number := Decimal(plain)) == int(number):
+        return str(int(number))
+    if moment := _MOMENT.fullmatch(text):
+        day, time, zone = moment.groups()
+        return day if time == "00:00:00" else f"{day} {time}{zone}"
+    return text
+
+
+def fold(name: Any) -> str:
+    """Reduce text to the form in which letter case, spacing and the kind of dash do not matter."""
+    text = unicodedata.normalize("NFKC", as_text(name)).casefold()
+    return " ".join(re.sub("[\u2013\u2212]", "-", text).split())
+
+
+def as_token(cell: Any) -> str:
+    """Fold a value, so that ``1``, ``"01"``, ``"1.0"`` and ``True`` are equal too."""
+    text = fold(cell)
+    if _NUMBER.fullmatch(text):
+        return f"{Decimal(text.replace(',', '.')).normalize():f}"
+    return {"true": "1", "false": "0", MISSING_LEVEL: ""}.get(text, text)
+
+
+def plain_texts(texts: Any) -> Any:
+    """Turn full-width digits, typographic minus signs and no-break spaces into plain ones."""
+    if not texts.str.isascii().all():
+        texts = texts.str.normalize("NFKC").str.replace("\u2212", "-")
+    return texts.str.strip()
+
+
+def cells_of(values: Any) -> Cells:
+    """Return a pandas column's cells, without turning nullable integers into floats."""
+    if values.dtype in ("float32", "Float32"):  # Widened bit for bit, 0.1 is 0.10000000149.
+        narrow = values.to_numpy(np.float32, na_value=np.nan)
+        return np.where(narrow == narrow.round(), narrow, narrow.astype(str).astype(float))
+    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
+    return values.to_numpy() if plain else values.array
+
+
+def factorize(cells: Any) -> tuple[IntArray, Any]:
+    """Number distinct cells in order of first appearance, and list them."""
+    # Without a hint pandas makes room for every row to differ, which is slow when few do.
+    return pd.factorize(cells, use_na_sentinel=False, size_hint=1024)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The cells under a `header`, which are `read` only when first needed.
+
+    Stata and SPSS files give codes `value_labels`, and declare some `missing_ranges`. `merged`
+    says that a workbook's cells span rows.
+    """
+
+    header: str
+    read: Callable[[], Cells]
+    value_labels: Mapping[Any, str] = field(default_factory=dict)
+    missing_ranges: Sequence[tuple[Any, Any]] = ()
+    merged: bool = False
+
+    @classmethod
+    def of(cls, values: Any, header: Any = "") -> "Column":
+        """Wrap an array or a pandas column."""
+        return cls(as_text(header), lambda: cells_of(pd.Series(values, dtype=values.dtype)))
+
+    def take(self, rows: NDArray[Any]) -> "Column":
+        """Return the rows picked by a mask or by positions."""
+        return replace(self, read=lambda: self.cells[rows])
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.read()
+
+    @cached_property
+    def stored(self) -> tuple[IntArray, Cells]:
+        """Each row's position among the distinct cells, and those cells as they were stored."""
+        try:
+            return factorize(self.cells)
+        except (TypeError, NotImplementedError):  # Lists cannot be hashed.
+            return factorize(np.array(list(map(as_text, self.cells)), dtype=object))
+
+    @cached_property
+    def _label_of_code(self) -> dict[str, str]:
+        uses = Counter(self.value_labels.values())  # Codes that share a label stay distinct.
+        return {
+            as_text(code): as_text(label if uses[label] == 1 else f"{label} ({as_text(code)})")
+            for code, label in self.value_labels.items()
+        }
+
+    @cached_property
+    def _spelled(self) -> tuple[IntArray, pd.Index]:
+        codes, distinct = self.stored
+        texts = pd.Series(distinct, dtype=distinct.dtype).astype(str).fillna("")
+        untidy = texts.str.contains(_MAY_BE_RESPELLED)  # `as_text` is slow on a million labels.
+        texts[untidy] = list(map(as_text, texts[untidy]))
+        merged, levels = factorize(texts.replace(self._label_of_code))
+        return merged[codes], levels
+
+    @property
+    def codes(self) -> IntArray:
+        """For each row, the position of its value in `levels`."""
+        return self._spelled[0]
+
+    @property
+    def levels(self) -> pd.Index:
+        """The distinct values as text, with "" for a missing one."""
+        return self._spelled[1]
+
+    def spellings(self, *, coded: bool = False) -> list[str]:
+        """Return the levels: labelled ones by their label or, if `coded`, their code."""
+        code_of = {label: code for code, label in self._label_of_code.items()} if coded else {}
+        return [code_of.get(text, text) for text in self.levels.tolist()]
+
+    @property
+    def blank(self) -> Mask:
+        """Which rows have no value."""
+        return (self.levels == "")[self.codes]
+
+    @cached_property
+    def declared_missing(self) -> Mask:
+        """Which rows have a code that the file itself declares missing."""
+        codes, distinct = self.stored
+        hits = np.zeros(len(distinct), dtype=bool)
+        for low, high in self.missing_ranges:
+            hits |= [
+                isinstance(c, str) == isinstance(low, str) and low <= c <= high for c in distinct
+            ]
+        return hits[codes]
+
+    @cached_property
+    def absent(self) -> Mask:
+        """Which rows are blank, hold a word such as NA, or are declared missing."""
+        return self.levels.str.lower().isin(MISSING_WORDS)[self.codes] | self.declared_missing
+
+    def matches(self, pattern: str) -> Mask:
+        """Mark the rows whose whole value fits a regular expression, in any letter case."""
+        return self.levels.str.fullmatch(f"(?:{pattern})", case=False)[self.codes]
+
+    def text(self, position: int) -> str:
+        """Return one row's value, for a message."""
+        return self.levels[self.codes[position]]
+
+    def texts(self) -> NDArray[Any]:
+        """Return each row's value as text, a missing one as its own level."""
+        return self.levels.where(self.levels != "", MISSING_LEVEL).to_numpy(object)[self.codes]
+
+    @cached_property
+    def _forms(self) -> list[tuple[Callable[[Any], str], NDArray[Any]]]:
+        forms = [(fold, False), (as_token, False), *[(as_token, True)] * bool(self.value_labels)]
+        return [(f, np.array([*map(f, self.spellings(coded=c))], dtype=object)) for f, c in forms]
+
+    def is_in(self, values: Iterable[Any]) -> Mask:
+        """Mark the rows that hold one of `values`. A label outranks a code, and "007" does 7."""
+        hits = np.zeros(self.levels.size, dtype=bool)
+        labels = set(map(as_token, self._label_of_code.values()))
+        for value in values:
+            tried = self._forms[:2] if as_token(value) in labels else self._forms
+            hits |= next((m for form, texts in tried if (m := texts == form(value)).any()), False)
+        return hits[self.codes]
+
+    def listing(self) -> str:
+        """Name the first few values, for a message."""
+        shown = ", ".join(f"'{level}'" for level in self.levels[:8])
+        return shown + (", ..." if self.levels.size > 8 else "")
 
 
 @dataclass(frozen=True)
@@ -30,6 +215,15 @@ class Table:
     bare_lines: int = 0
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, columns: Sequence[Column], length: int, first_row: int = 1) -> "Table":
+        """Name each column by its header, or by its place if that is blank or repeated."""
+        named: dict[str, Column] = {}
+        for place, column in enumerate(columns, start=1):
+            header = column.header or f"column {place}"
+            named[f"{header} (column {place})" if header in named else header] = column
+        return cls(name, named, np.arange(length) + first_row)
 
     def __len__(self) -> int:
         return self.rows.size
@@ -94,10 +288,11 @@ class Table:
 
     def candidates(self, name: Any) -> list[str]:
         """Return the columns that `name` may mean: exact matches, or else those in any case."""
-        exact = [key for key, c in self.columns.items() if as_text(name) in (c.header, key)]
-        return exact or [key for key, c in self.columns.items() if fold(c.header) == fold(name)]
+        text, folded = as_text(name), fold(name)
+        exact = [key for key, column in self.columns.items() if text in (column.header, key)]
+        return exact or [key for key, c in self.columns.items() if fold(c.header) == folded]
 
-    def find(self, name: Any, option: str) -> str:
+    def find(self, name: Any, option: str = "strata") -> str:
         """Return the one column that the user named in `option`."""
         found = self.candidates(name)
         if not found:
@@ -110,12 +305,3 @@ class Table:
     def listing(self) -> str:
         """Name the columns, for a message."""
         return f"The columns are: {', '.join(list(self.columns)[:40])}."
-
-
-def name_columns(columns: Sequence[Column]) -> dict[str, Column]:
-    """Give each column a distinct name, using its place where its header is blank or repeated."""
-    named: dict[str, Column] = {}
-    for place, column in enumerate(columns, start=1):
-        name = column.header or f"column {place}"
-        named[f"{name} (column {place})" if name in named else name] = column
-    return named

@@ -1,52 +1,69 @@
-"""Find totals and margins by arithmetic. A label only makes a sum surer, or raises a doubt."""
+"""Find the rows that are totals of other rows.
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+Totals hold half of a table or more, and in a frame they hold no respondent. A few small counts
+add up by chance, so a rule that goes by arithmetic alone must account for most of the table.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.reading.column import Mask, fold
-from gmle_ppl.reading.keys import describe, group_rows, identifying_keys
-from gmle_ppl.reading.layout import CHOICE
-from gmle_ppl.reading.numbers import numbers_or_nan
-from gmle_ppl.reading.table import Table
+from gmle_ppl.reading.keys import describe, group_rows, identifying_keys, match_levels, tell_apart
+from gmle_ppl.reading.table import Column, Mask, Table, fold
+from gmle_ppl.reading.values import numbers_or_nan
 
-_TOTAL = re.compile(r"\W*(grand |sub[- ]?)?total[es]?\W*")
-_MENTIONS_TOTAL = re.compile(r".*\b(sub)?total[es]?\b.*")
-_SUM = re.compile(r"\W*(all|overall|sum|summe|suma|(ins)?gesamt|totaal|итого)?\W*")
-# Sums in several groups are no chance once their distinct values multiply to this much.
-_BEYOND_CHANCE = 100
-_HUGE = 2.0**53
+KEEP = "totals='keep' if it is data."
+CHOICE = f"Pass totals='drop' to leave it out, or {KEEP}"
+_TOTAL = r"[ *_(-]*(grand |sub[- ]?)?total[es]?[ *_):.-]*"
+_SUM = r"[ *_(-]*(all|overall|sum|summe|suma|(ins)?gesamt|totaal|итого)[ *_):.-]*"
+_MENTIONS_TOTAL = r".*\b(sub)?total[es]?\b.*"
+# Published sizes are rounded after they are added up.
+_ROUNDING = 0.01
+_LONG_ODDS = 100
 
-type Amounts = Mapping[str, FloatArray]
-type Finding = tuple[Mask, str | None]
-"""Some rows, and the doubt about them if they are not surely totals."""
+
+class _Finding(NamedTuple):
+    """Some `rows` that are totals, or that may be for a `reason`.
+
+    They are not `removable` if other totals may hide beside them. After `last`, none is left.
+    """
+
+    rows: Mask
+    reason: str = ""
+    removable: bool = True
+    last: bool = False
 
 
 def drop_totals(
-    table: Table, roles: Mapping[str, str], keys: Sequence[str], choice: str | None
+    table: Table,
+    roles: Mapping[str, str],
+    keys: Sequence[str],
+    choice: str | None,
+    sample: Mapping[str, Column] | None = None,
 ) -> Table:
     """Leave out rows that are surely totals, with a note, and refuse those that may be.
 
-    `roles` names the columns that a total adds up, and `keys` those that may tell rows apart.
+    `roles` names the columns that a total adds up, and `keys` those that may tell rows apart. If
+    the table is a frame, `sample` gives the respondents' values of its keys.
     """
-    search, whole = _Search(keys), table
+    whole = table
     while choice != "keep":
-        amounts = {r: numbers_or_nan(table, name, whole=r != "size") for r, name in roles.items()}
-        if not all(np.nanmax(np.abs(values), initial=0) < _HUGE for values in amounts.values()):
-            break  # Such sums are not exact, and count no people.
-        found = search.margin(table, amounts) or search.labelled(table, amounts)
-        if (found := found or search.grand_total(table, amounts)) is None:
+        findings = _Search(table, roles, keys, sample or {}).findings()
+        found = next((finding for finding in findings if finding.rows.any()), None)
+        if found is None:
             break
-        rows, doubt = found
-        if rows.all() or (doubt and choice is None):
-            position = int(rows.argmax())
+        if found.rows.all() or not found.removable or (found.reason and choice is None):
+            position = int(found.rows.argmax())
             which = describe(table, keys[:4], position) or "this row"
-            raise table.error(f"{which} {doubt}. {CHOICE}", position)
-        table = table.take(~rows)
+            fix = CHOICE if found.removable else f"Remove every total yourself, or pass {KEEP}"
+            raise table.error(f"{which} {found.reason}. {fix}", position)
+        table = table.take(~found.rows)
+        if found.last:
+            break
     return whole if table is whole else whole.leave_out(~np.isin(whole.rows, table.rows), "totals")
 
 
@@ -54,7 +71,7 @@ def drop_total_of_people(table: Table, outcome: str, keys: list[str], choice: st
     """Leave out a lone row called Total only if it cannot be a person: it sums the outcomes."""
     rows = np.zeros(len(table), dtype=bool)
     for name in {*keys, next(iter(table.columns))} if choice != "keep" else ():
-        labelled = _matching(table, [name], _TOTAL)
+        labelled = table[name].matches(_TOTAL)
         rows |= labelled & (labelled.sum() == 1 and (name in keys or labelled[-1]))
     if rows.any() and choice is None:
         values = numbers_or_nan(table, outcome, whole=True)
@@ -63,135 +80,178 @@ def drop_total_of_people(table: Table, outcome: str, keys: list[str], choice: st
     return table.leave_out(rows, "totals")
 
 
-@dataclass
 class _Search:
-    """The steps of a search, and the (key, level) pairs that it has found to be `margins`."""
+    """One pass over a table. Removing the totals that it finds may reveal others."""
 
-    keys: Sequence[str]
-    margins: set[tuple[str, str]] = field(default_factory=set)
+    def __init__(
+        self,
+        table: Table,
+        roles: Mapping[str, str],
+        keys: Sequence[str],
+        sample: Mapping[str, Column],
+    ) -> None:
+        self.table, self.sample, self.has_keys = table, sample, bool(keys)
+        # A column that differs in every row would hide the groups that the others form.
+        shared = [key for key in keys if not tell_apart(table, [key])]
+        self.keys = identifying_keys(table, shared) or identifying_keys(table, keys)
+        self.labels = list(dict.fromkeys([*keys, next(iter(table.columns))]))
+        self.amounts = {r: numbers_or_nan(table, n, whole=r != "size") for r, n in roles.items()}
+        # Beside its sums, a row that is called a total may show a typical size or kappa.
+        counted = ["count"] if "count" in roles else ["successes", "trials"]
+        self.counts = {r: v for r, v in self.amounts.items() if r in counted} or self.amounts
+        self.mass = np.zeros(len(table))
+        for values in self.counts.values():
+            self.mass += np.where(np.abs(values) < 2**53, values, 0).clip(0)
 
-    def margin(self, table: Table, amounts: Amounts) -> Finding | None:
-        """Find a level that is the sum of its key's other levels, within the other keys."""
-        keys = [key for key in self.keys if len(self.keys) > 1 and not _is_unique(table, [key])]
-        keys = identifying_keys(table, keys) if amounts else []
-        for key in list(keys):  # A key that another one determines would hide that one's margin.
-            if _is_unique(table, others := [other for other in keys if other != key]):
-                keys = others
-        for key in keys:
-            groups, codes = group_rows(table, [k for k in keys if k != key]), table[key].codes
-            holds, telling, live = _sums_within(groups, amounts)
-            if not holds.any():
+    def findings(self) -> Iterator[_Finding]:
+        """Apply the rules, the surest first."""
+        called_total = self._marked(_TOTAL)
+        yield self._labelled()
+        if self.mass.any():
+            yield from self._levels()
+            yield from self._subtotals()
+        yield _Finding(called_total, "is labelled as a total but is not the sum of other rows")
+        if self.mass.any():
+            yield from self._outsized()
+
+    def _labelled(self) -> _Finding:
+        """Rows called Total or All that sum the rows with their other keys, or those beside."""
+        called = {key: self._called_a_sum(key) for key in self.labels}
+        named, mentions = np.any([*called.values()], axis=0), self._marked(_MENTIONS_TOTAL)
+        marked, adds_up = named | mentions, np.zeros_like(named)
+        if not (marked.any() and self.counts):
+            return _Finding(adds_up)
+        summed_over = sum(called[key] * 2.0**place for place, key in enumerate(self.keys)) * named
+        for kind in np.unique(summed_over[named]):
+            rows = named & (summed_over == kind)
+            groups = group_rows(self.table, [k for k in self.keys if not called[k][rows].any()])
+            adds_up |= rows & self._sums(self.counts, ~marked, groups)
+        for groups in (np.cumsum(marked), np.cumsum(marked) - marked, np.zeros(marked.size, int)):
+            adds_up |= self._sums(self.counts, ~marked, groups)
+        # One "Total knee replacement" may add up by chance, but not all of several "North total".
+        several = (mentions & ~named).sum() > 1 and adds_up[mentions].all()
+        return _Finding(adds_up & (named | (mentions & several)))
+
+    def _levels(self) -> Iterator[_Finding]:
+        """Each key's largest level, and the largest row, if it sums the others in most groups."""
+        table, mass = self.table, self.mass
+        top = len(table) - 1 - int(mass[::-1].argmax())
+        candidates = [([key], self._largest_level(key)) for key in self.keys]
+        for keys, rows in [*candidates, (self.keys, np.arange(len(table)) == top)]:
+            named = any((self._called_a_sum(k) | table[k].blank)[rows].all() for k in keys)
+            if not named and keys and all(self._answered(key)[rows].all() for key in keys):
                 continue
-            in_most_groups = np.bincount(codes[holds]) > np.unique(groups[live]).size / 2
-            for level in np.flatnonzero(in_most_groups):
-                rows = codes == level
-                text = table[key].text(int(rows.argmax()))
-                named = self._names_a_sum(key, text)
-                if not ((rows & holds & telling).any() or (named and text)):
-                    continue
-                sums = np.unique(np.fmax.reduce(list(amounts.values()))[rows & holds & telling])
-                strong = sums.size > 1 and np.log(sums).sum() >= np.log(_BEYOND_CHANCE)
-                self.margins.add((key, text))
-                if (named or strong) and holds[rows & live].all():
-                    return rows & (np.bincount(groups) > 1)[groups], None
-                return rows, f"may be a total: {key} = {text} adds up the other levels of {key}"
-        return None
+            own = (np.bincount(table[k].codes)[table[k].codes[top]] == 1 for k in self.labels)
+            if not named and rows.sum() == 1 and self.has_keys and not any(own):
+                continue  # A total has a label of its own.
+            # A key with one value in these rows is summed over too, or just renames the level.
+            groups = group_rows(table, [k for k in self.keys if np.ptp(table[k].codes[rows])])
+            if np.bincount(groups[rows]).max() > 1:
+                continue
+            parts = np.bincount(groups, ~rows & (mass > 0))[groups]
+            adds_up = rows & self._sums(self.counts if named else self.amounts, ~rows, groups)
+            telling = np.unique(mass[adds_up & (parts > 1)])
+            if telling.size and 4 * mass[adds_up].sum() >= mass.sum():
+                totals = adds_up | (rows & (parts > 0))
+                strong = telling.size > 1 and _beyond_chance(telling)
+                reason = "is the sum of all the other rows"
+                if rows.sum() > 1:
+                    level = describe(table, keys, int(rows.argmax()))
+                    reason = f"may be a total: {level} adds up the other levels of {keys[0]}"
+                yield _Finding(
+                    totals, "" if (named or strong) and adds_up[totals].all() else reason
+                )
 
-    def labelled(self, table: Table, amounts: Amounts) -> Finding | None:
-        """Check rows that speak of a total against all other rows, or those next to them."""
-        keys = list({*self.keys, next(iter(table.columns))})
-        marked = _matching(table, keys, _MENTIONS_TOTAL)
-        if not marked.any():
-            return None
-        plain, amounts = _matching(table, keys, _TOTAL), _counts(amounts)
-        places, blocks = np.flatnonzero(marked), np.cumsum(marked)
-        parts = np.bincount(blocks, ~marked)
-        adds_up, telling = np.zeros((2, len(table)), dtype=bool)
-        for pick in (lambda v: v.sum(), lambda v: v[:-1], lambda v: v[1:]):
-            fits = np.full(places.size, bool(amounts))
-            fits &= np.any([~np.isnan(values[places]) for values in amounts.values()], axis=0)
-            for role, values in amounts.items():
-                sums = np.bincount(blocks, np.where(marked, 0, np.nan_to_num(values)))
-                fits &= _agree(role, values, places, pick(sums), pick(parts))
-            adds_up[places] |= fits
-            telling[places] |= fits & (pick(parts) > 1)
-        if telling.sum() > 1 and adds_up[places].all():
-            return marked, None
-        if (plain & adds_up).any():
-            return plain & adds_up, None
-        if plain.any():
-            return plain, "is labelled as a total but is not the sum of other rows"
-        return (telling, "may be a total of the rows beside it") if telling.any() else None
+    def _subtotals(self) -> Iterator[_Finding]:
+        """Rows that head, or that close, runs of rows which they sum and which fill the table."""
+        amounts = np.nan_to_num(np.column_stack([*self.amounts.values()]), posinf=0, neginf=0)
+        possible = ~np.all([self._answered(key) for key in self.keys or self.labels], axis=0)
+        for regular, step in product((True, False), (1, -1)):
+            rows = _closing_rows(amounts[::step], possible[::step], regular)[::step]
+            if _beyond_chance(self.mass[rows]):
+                reason = f"may be one of {rows.sum():,} totals that sum the rows beside them"
+                yield _Finding(rows, reason, last=True)
 
-    def grand_total(self, table: Table, amounts: Amounts) -> Finding | None:
-        """Check the largest row against the sum of all the others."""
-        if not amounts:
-            return None
-        largest = np.nan_to_num(np.fmax.reduce(list(_counts(amounts).values())))
-        position = len(table) - 1 - int(largest[::-1].argmax())
-        row = np.arange(len(table)) == position
-        labels = {key: table[key].text(position) for key in self.keys}
-        named = any(self._names_a_sum(key, text) for key, text in labels.items() if text)
-        named |= bool(labels) and not any(labels.values())
-        if np.count_nonzero(largest > 0) < (2 if named and any(labels.values()) else 3):
-            return None
-        codes = (table[key].codes for key in self.keys)
-        if labels and not named and all((each == each[position]).sum() > 1 for each in codes):
-            return None  # A total has a label of its own.
-        for role, values in (_counts(amounts) if named else amounts).items():
-            # The total of a frequency table may or may not be weighted by its counts.
-            weighted = "count" in amounts and role != "count"
-            weights: list[Any] = [1, amounts["count"]] if weighted else [1]
-            sums = [np.nansum((values * weight)[~row]) for weight in weights]
-            if not any(_agree(role, values, position, total, len(table)) for total in sums):
-                return None
-        return row, None if named else "is the sum of all the other rows"
+    def _outsized(self) -> Iterator[_Finding]:
+        """Levels that hold half of the table without adding up, as when some parts are missing."""
+        table, mass = self.table, self.mass
+        half = mass.sum() * (1 - _ROUNDING) / 2
+        for key in dict.fromkeys([*self.keys, *self.sample]):
+            codes, rows = table[key].codes, self._largest_level(key)
+            unseen = ~self._answered(key) & (key in self.sample)
+            named = self._called_a_sum(key) | table[key].matches("99+")
+            if codes.max() > 1 and mass[rows].sum() >= half:
+                reason = f"may be a total: {describe(table, [key], int(rows.argmax()))} holds "
+                reason += f"{mass[rows].sum() / mass.sum():.0%} of {table.name}"
+                yield _Finding(rows & unseen, f"{reason}, but no respondent")
+                yield _Finding(rows & named, reason)
+            # Totals are fewer than their parts and, having two or more each, twice as large.
+            few, many = (np.unique(codes[each]).size for each in (unseen, ~unseen))
+            held = mass[unseen].sum()
+            if few < many and held >= half and held * many >= 2 * few * (mass.sum() - held):
+                reason = (
+                    f"may be a total: {few:,} levels of {key} hold half of {table.name} or more"
+                )
+                yield _Finding(rows & unseen, f"{reason}, but no respondent", removable=False)
+        # With a layer or two of subtotals in any order, everybody is listed three or four times.
+        top = mass == mass.max()
+        if "successes" in self.counts and top.sum() == 1 and _beyond_chance(mass[top]):
+            for times in (3, 4):
+                if all(times * v[top] == v.sum() for v in self.amounts.values()):
+                    yield _Finding(top, f"may be a total: it is 1/{times} of every sum", False)
 
-    def _names_a_sum(self, key: str, text: str) -> bool:
-        name = fold(text)
-        called = _TOTAL.fullmatch(name) or _SUM.fullmatch(name)
-        return bool(called) or name.rstrip("s") == f"all {fold(key)}" or (key, text) in self.margins
+    def _sums(self, amounts: Mapping[str, FloatArray], parts: Mask, groups: IntArray) -> Mask:
+        """Mark the rows that state the sums of their group's `parts`, and no other number."""
+        agrees = ~np.isnan([*amounts.values()]).all(axis=0)
+        for role, values in amounts.items():
+            sums = np.bincount(groups, np.where(parts & np.isfinite(values), values, 0))[groups]
+            agrees &= np.isnan(values) | np.isclose(sums, values, _ROUNDING * (role == "size"), 0)
+        return agrees
 
+    def _marked(self, pattern: str) -> Mask:
+        return np.any([self.table[key].matches(pattern) for key in self.labels], axis=0)
 
-def _counts(amounts: Amounts) -> Amounts:
-    """Beside its sums, a row that is called a total may show a typical size or kappa."""
-    roles = ["count"] if "count" in amounts else ["successes", "trials"]
-    return {role: amounts[role] for role in roles if role in amounts} or amounts
+    def _called_a_sum(self, key: str) -> Mask:
+        every = "".join(letter if letter.isalnum() else "." for letter in fold(key))
+        return self.table[key].matches(f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?")
 
+    def _largest_level(self, key: str) -> Mask:
+        codes = self.table[key].codes
+        return codes == np.bincount(codes, self.mass).argmax()
 
-def _sums_within(groups: IntArray, amounts: Amounts) -> tuple[Mask, Mask, Mask]:
-    """Mark rows that sum the rest of their group, that sum two or more, and that could."""
-    filled = np.fmax.reduce(list(amounts.values())) > 0
-    members, nonzero = np.bincount(groups)[groups], np.bincount(groups, filled)[groups]
-    live = (members > 1) & (nonzero > 0)
-    holds = live & filled
-    for role, values in amounts.items():
-        numbers = np.nan_to_num(values)
-        rest = np.bincount(groups, numbers)[groups] - numbers
-        holds &= _agree(role, values, slice(None), rest, members)
-    return holds, nonzero > 2, live
+    def _answered(self, key: str) -> Mask:
+        """Mark the rows whose level of `key` some respondent is known to have."""
+        if key not in self.sample:
+            return np.zeros(len(self.table), dtype=bool)
+        return np.isin(self.table[key].codes, match_levels(self.table[key], self.sample[key]))
 
 
-def _agree(role: str, values: FloatArray, rows: Any, sums: Any, parts: Any) -> Mask:
-    """Whether `rows` state `sums`, or nothing. Sizes may have been rounded after adding."""
-    stated, slack = values[rows], 0.0
-    if role == "size":
-        known = values[~np.isnan(values)]
-        unit = np.gcd.reduce(known.astype(np.int64)) if np.all(known % 1 == 0) else None
-        rounding = 1e-3 * stated if unit is None else unit * np.sqrt(parts)
-        slack = np.minimum(rounding, 0.01 * stated)
-    return ~(np.abs(stated - sums) > slack)
+def _beyond_chance(sums: FloatArray) -> bool:
+    """Whether a match of all these sums is unlikely. One of size n has a chance of about 1/n."""
+    return bool(np.log(sums.clip(1)).sum() >= np.log(_LONG_ODDS))
 
 
-def _is_unique(table: Table, keys: Sequence[str]) -> bool:
-    return bool(group_rows(table, keys)[-1] == len(table) - 1)
+def _closing_rows(amounts: FloatArray, possible: Mask, regular: bool) -> Mask:
+    """Mark the rows that sum a run of rows above them, if every other row is under one.
 
-
-def _matching(table: Table, keys: Sequence[str], pattern: re.Pattern[str]) -> Mask:
-    rows = np.zeros(len(table), dtype=bool)
-    for column in (table[key] for key in keys if not table[key].holds_integers):
-        # One search of all the text is far quicker than a search for each level.
-        if "total" in "\n".join(column.levels.tolist()).lower():
-            hits = [bool(pattern.fullmatch(fold(text))) for text in column.levels]
-            rows |= np.array(hits)[column.codes]
-    return rows
+    A total takes the place of its parts, so that a later total may sum it in turn. In a
+    `regular` table each total has two parts or more, which are all totals or all not.
+    """
+    mass, closing = amounts.clip(0, 2**53).sum(axis=1), np.zeros(len(amounts), dtype=bool)
+    stack: list[int] = []
+    heights, uncovered, largest, majority = [0.0], 0.0, mass.max(), 0
+    for row in np.flatnonzero(mass):
+        start = bisect_left(heights, heights[-1] - mass[row] * (1 + 1e-9))
+        parts = stack[start:]
+        fits = len(parts) > 1 and closing[parts].all() == closing[parts].any()
+        fits |= bool(uncovered) and not regular
+        enough = fits and mass[row] >= uncovered * (1 - 1e-9)
+        if possible[row] and enough and np.allclose(amounts[parts].sum(axis=0), amounts[row], 1e-9):
+            closing[row], uncovered = True, 0.0
+            majority += 1 if len(parts) > 1 else -1  # Equal neighbours alone prove nothing.
+            del stack[start:], heights[start + 1 :]
+        elif (uncovered := uncovered + mass[row]) > largest * (1 + 1e-9):
+            break
+        stack.append(int(row))
+        heights.append(heights[-1] + mass[row])
+    return closing & (not uncovered and majority >= 0)

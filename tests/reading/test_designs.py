@@ -96,3 +96,33 @@ def test_call_back_rows_are_repeated_by_their_counts(saved):
     assert (sample.successes.sum(), sample.trials.sum(), sample.name) == (2, 3, "counts.csv")
     with pytest.raises(ValueError, match="row 4: the outcome is missing, but truncated"):
         read_attempts(path, **options, truncated=True)
+
+
+REPLICATED = PEOPLE.assign(wt1=[5, 0, 6, None, 0, -1], wt2=[0, 2, 0, None, 0, 11])
+WEIGHTED = {"outcome": "y", "strata": "g", "weight": "wt"}
+
+
+@pytest.mark.parametrize("replicates", ["WT*", ["wt1", "wt2"]])
+def test_replicate_weights_are_kept_for_each_person(replicates):
+    survey = read_strata(REPLICATED, **WEIGHTED, replicates=replicates, replicate_factor=0.5).survey
+    assert survey.replicates[survey.stratum >= 0].tolist() == [[5, 0], [0, 2], [6, 0], [-1, 11]]
+    assert (survey.replicates.shape, survey.replicate_factor) == ((6, 2), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"replicate_factor": None}, r"1/R .*Fay.*4/R .*\(R-1\)/R .*paired"),
+        ({"replicate_factor": -1}, "positive replicate_factor"),
+        ({"replicates": None}, "replicate_factor= needs replicates="),
+        ({"replicates": "brr_*"}, r"no column 'brr_\*'"),
+        ({"replicates": "wt1"}, "two columns or more"),
+        ({"replicates": ["wt1", "g"]}, "g is 'a', which is not a number"),
+        ({"replicates": ["y", "psu"]}, "multipliers"),
+        ({"weight": None}, "needs weight="),
+        ({"cluster": "psu"}, "cluster= is not needed"),
+    ],
+)
+def test_faulty_replicates(options, message):
+    with pytest.raises(ValueError, match=message):
+        read_strata(REPLICATED, **WEIGHTED | {"replicates": "wt*", "replicate_factor": 1} | options)

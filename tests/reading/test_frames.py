@@ -12,7 +12,6 @@ import pytest
 import gmle_ppl as gp
 from gmle_ppl import read_strata
 from gmle_ppl.raking import rake
-from gmle_ppl.reading.keys import group_values, match_rows
 
 ROWS = pd.DataFrame({"g": ["a", "a", "b"], "y": [1, 0, 1]})
 
@@ -88,9 +87,8 @@ def test_a_date_is_one_key_from_every_source(saved, tmp_path):
 
 
 def test_keys_are_compared_as_tuples():
-    assert group_values([["x / y", "x", "x"], ["z", "y / z", "y / z"]]).tolist() == [0, 1, 1]
-    listed = [np.array([7, 7, 8]), np.array(["a", "b", "a"])]
-    assert match_rows(listed, [["7", 8.0, "8"], ["b", "a", "b"]]).tolist() == [1, 2, -1]
+    rows = pd.DataFrame({"g": ["x / y", "x", "x"], "h": ["z", "y / z", "y / z"], "y": 1})
+    assert framed(rows[["g", "h"]][1::-1], rows, strata=["g", "h"]).trials.tolist() == [2, 1]
 
 
 def test_raking_meets_the_margins_and_keeps_the_odds_ratio():
@@ -160,7 +158,7 @@ def test_areas_become_covariates_and_other_columns_do_not(saved):
         ("g,z\na,1\nb,2\na,3\n", "row 4: duplicate area"),
         ("state,z\na,1\n", r"joined on one of \['g'\]"),
         ("g\na\nb\n", "no predictors"),
-        ("g,z\na,1\nb,2%\nc,3\n", "row 3: z is '2%'"),
+        ("g,z\na,1\nb,2%\nc,3\n", "row 3: z '2%' is not a number"),
     ],
 )
 def test_faulty_areas(saved, text, message):

@@ -70,7 +70,7 @@ def test_a_margin_that_was_rounded_is_found_and_one_with_a_slip_is_refused():
     frame.loc[frame.sex == "0", "N"] += [1, 0, -1]
     assert len(read_strata(PEOPLE, frame=frame, **options)) == 6
     frame.loc[0, "N"] = 140
-    with pytest.raises(ValueError, match="sex = 0 adds up the other levels"):
+    with pytest.raises(ValueError, match="sex = 0 may be a total"):
         read_strata(PEOPLE, frame=frame, **options)
 
 

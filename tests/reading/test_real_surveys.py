@@ -72,3 +72,22 @@ def test_nhanes_weights_give_r_s_estimate_and_are_no_counts():
     assert (survey.design_stratum.max() + 1, survey.cluster.max() + 1) == (31, 62)
     with pytest.raises(ValueError, match="weight='finalwgt'"):
         read_strata(path, **options, count="finalwgt")
+
+
+def test_a_census_table_cut_to_adults_does_not_keep_its_total_of_all_ages():
+    frame = pd.read_csv(Path(FOLDER, "census_nj_agesex.csv")).query("AGE >= 18")
+    rows = pd.DataFrame({"sex": [1, 2], "age": [30, 85], "y": [1, 0]})
+    for keys in (["sex", "age"], ["age"], ["sex"]):
+        options = {"outcome": "y", "strata": keys, "frame": frame, "size": "POPEST2019_CIV"}
+        with pytest.raises(ValueError, match="AGE = 999 holds 56%"):
+            read_strata(rows, **options)
+        assert read_strata(rows, **options, totals="drop").size.sum() == 6_934_230
+
+
+def test_the_replicate_weights_of_recs_give_r_s_standard_error():
+    path, options = Path(FOLDER, "outcomes", "rep_recs2015_fay.csv"), {"replicates": "BRRWT*"}
+    options |= {"outcome": "ac", "strata": "division", "weight": "NWEIGHT"}
+    survey = read_strata(path, **options, replicate_factor=4 / 96).survey
+    estimate = survey.outcome @ survey.weight / survey.weight.sum()
+    deviations = survey.outcome @ survey.replicates / survey.replicates.sum(axis=0) - estimate
+    assert (survey.replicate_factor * deviations @ deviations) ** 0.5 == pytest.approx(0.02980645)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gmle_ppl import read_strata
-from gmle_ppl.reading import delimited
+from gmle_ppl.reading import files
 
 CLEAN = "stratum,x,k\nZürich,1,2\nNA,0,0\n007,1200,2500\n"
 
@@ -115,7 +115,7 @@ def test_a_file_that_does_not_exist_is_a_value_error(tmp_path):
 
 
 def test_too_many_rows_are_refused_before_parsing(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_STRATA", 3)
+    monkeypatch.setattr(files, "MAX_STRATA", 3)
     with pytest.raises(ValueError, match="more than the limit of 3"):
         read_strata(saved("x,k\n" + '"never parsed\n' * 5))
 

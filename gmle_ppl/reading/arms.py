@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import IntArray
-from gmle_ppl.comparison.domains import find_domains
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.reading.keys import group_values, match_rows
+from gmle_ppl.reading.keys import combine_codes, match_rows
+from gmle_ppl.reading.table import Column
 from gmle_ppl.validation import Checker
 
 
@@ -27,7 +27,7 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
     naming = {*treated.covariates, *control.covariates} - {*treated.predictors, *control.predictors}
     identifying = [key for key in shared if key in naming]
     places = _places(treated, control, identifying)
-    _check_keys(treated, control, places, identifying)
+    _check_keys(treated, control, places, [*identifying, *_other_names(treated, control, shared)])
     in_order = np.array_equal(places, np.arange(len(treated)))
     # `read_arms` has given both arms the whole study's people already.
     pooled = (
@@ -47,43 +47,59 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
     return treated, control
 
 
-def check_same_domains(treated: Strata, control: Strata) -> None:
-    """Refuse aligned arms that put a stratum in different domains."""
-    first, second = find_domains(treated), find_domains(control)
-    if first is None and second is None:
-        return
-    if first is None or second is None or first[1] != second[1] or (first[0] != second[0]).any():
-        raise ValueError("by must give each stratum the same domain in both arms")
-
-
 def _varies(values: Any) -> bool:
-    return bool(group_values([values]).any())
+    return Column.of(values).levels.size > 1
 
 
 def _distinct(columns: Sequence[Any]) -> bool:
-    return group_values(columns).max() + 1 == len(columns[0])
+    return combine_codes([Column.of(each).codes for each in columns])[-1] + 1 == len(columns[0])
+
+
+def _match(listed: Sequence[Any], seen: Sequence[Any]) -> IntArray:
+    return match_rows([*map(Column.of, listed)], [*map(Column.of, seen)])
 
 
 def _places(treated: Strata, control: Strata, identifying: Sequence[str]) -> IntArray:
     """Return the position of each control stratum among the treated, or -1."""
     first, second = ([arm.keys[key] for key in identifying] for arm in (treated, control))
     if identifying and _distinct(first) and _distinct(second):
-        return match_rows(first, second)
+        return _match(first, second)
     if treated.labels is not None and control.labels is not None:
         if np.array_equal(treated.labels, control.labels):
             return np.arange(len(control))
         for arm in (treated, control):
             Checker(len(arm), "stratum", arm.labels).refuse(
-                pd.Index(group_values([arm.labels])).duplicated(),
+                pd.Index(Column.of(arm.labels).codes).duplicated(),
                 "the label appears twice, so the arms cannot be matched",
             )
-        return match_rows([treated.labels], [control.labels])
+        return _match([treated.labels], [control.labels])
     if len(treated) != len(control):
         raise ValueError(
             f"treated has {len(treated):,} strata and control has {len(control):,}; list the same "
             "strata in both arms, with 0 where an arm has no observations, or label them"
         )
     return np.arange(len(control))
+
+
+def _counts_rows(values: Any) -> bool:
+    return any(np.array_equal(values, np.arange(len(values)) + start) for start in (0, 1))
+
+
+def _other_names(treated: Strata, control: Strata, shared: Sequence[str]) -> list[str]:
+    """Return the further keys that also name the strata, and so must agree where arms are matched.
+
+    Numbers may be results, which differ by arm. They are names if most are in both arms.
+    """
+    others = [key for key in shared if key not in {*treated.covariates, *control.covariates}]
+    # A column that counts the rows from 0 or 1 names nothing.
+    others = [key for key in others if not _counts_rows(control.keys[key])]
+    words = [key for key in others if all(isinstance(v, str) for v in treated.keys[key])]
+    names = []
+    for keys in filter(None, [words, *([key] for key in others)]):
+        first, second = ([arm.keys[key] for key in keys] for arm in (treated, control))
+        if _distinct(first) and _distinct(second):
+            names += keys * bool(keys[0] in words or np.mean(_match(first, second) >= 0) >= 0.5)
+    return names
 
 
 def _check_keys(
@@ -96,16 +112,17 @@ def _check_keys(
     )
     for key in identifying:
         own, other = treated.keys[key], control.keys[key]
-        differs = matched & (match_rows([own], [other]) != match_rows([own], [own])[places])
+        differs = matched & (_match([own], [other]) != _match([own], [own])[places])
         if differs.any():
             raise ValueError(
                 f"the arms give one stratum different values of {key!r} "
                 f"({own[places[differs][0]]} and {other[differs][0]}); a key must describe the "
-                "stratum, and not the arm"
+                "stratum, and not the arm. Name the columns that identify a stratum with strata=, "
+                "and leave out the other with ignore="
             )
     if treated.labels is None or control.labels is None or matched.any():
         return
-    if (match_rows([treated.labels], [control.labels]) >= 0).any():
+    if (_match([treated.labels], [control.labels]) >= 0).any():
         raise ValueError(f"the arms share labels, but no values of the keys {list(identifying)}")
 
 

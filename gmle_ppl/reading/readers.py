@@ -1,7 +1,6 @@
-"""Read samples from files and data frames."""
+"""The readers, and their steps: open, select, count, then add the frame and the areas."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,18 +9,16 @@ import numpy as np
 from gmle_ppl._types import IntArray
 from gmle_ppl.data.attempts import Attempts
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.data.survey import Survey
 from gmle_ppl.limits import MAX_STRATA, refuse_above
-from gmle_ppl.reading.column import Mask, as_list, fold
-from gmle_ppl.reading.numbers import read_counts
-from gmle_ppl.reading.outcomes import describe_side, read_sides
-from gmle_ppl.reading.people import count_people
-from gmle_ppl.reading.pipeline import read_tallies, without_ignored
-from gmle_ppl.reading.request import Request
-from gmle_ppl.reading.roles import assign_roles, note_unused, usual_names
-from gmle_ppl.reading.selection import select
-from gmle_ppl.reading.sources import Opener, file_name
-from gmle_ppl.reading.table import Table
+from gmle_ppl.reading.files import file_name, open_table
+from gmle_ppl.reading.frames import join_areas, spread_over_frame, spread_over_margins
+from gmle_ppl.reading.keys import key_columns, match_levels, match_rows
+from gmle_ppl.reading.people import Arm, count_people, read_outcome, tally_people
+from gmle_ppl.reading.request import Request, as_list, assign_roles, note_unused, usual_names
+from gmle_ppl.reading.table import Mask, Table, fold
+from gmle_ppl.reading.tally import tally_counts
+from gmle_ppl.reading.values import describe_side, read_counts, read_sides
+from gmle_ppl.validation import suggestion
 
 
 def read_strata(
@@ -40,6 +37,8 @@ def read_strata(
     weight: str | None = None,
     cluster: str | Sequence[str] | None = None,
     design_strata: str | Sequence[str] | None = None,
+    replicates: str | Sequence[str] | None = None,
+    replicate_factor: float | None = None,
     success: Any = None,
     failure: Any = None,
     missing: Any = None,
@@ -88,11 +87,18 @@ def read_strata(
         The column of survey weights. Without `frame` or `size`, their sums are the sizes.
     cluster, design_strata : str or sequence of str, optional
         The columns of the primary sampling units, and of the strata in which they were drawn.
+    replicates : str or sequence of str, optional
+        The columns of replicate weights, which stand in for those two. In a name such as
+        ``"brr_*"`` the star matches anything.
+    replicate_factor : float, optional
+        What multiplies the sum of the replicates' squared deviations to give a variance, such as
+        1/R for R balanced replicates. Required with `replicates`.
     success, failure : value or sequence of values, optional
         The outcomes that count for and against. One is enough for an outcome with two values,
         and neither is needed for 0 and 1, yes and no, or true and false.
     missing : value or sequence of values, optional
         Outcomes that mean no answer, besides blanks and ``NA``. They count as non-response.
+        Also keys that mean no answer and are not in the frame, and sentinels in a predictor.
     where : mapping, optional
         Keep only the rows in which each column has the given value, or one of the given values.
     ignore : str or sequence of str, optional
@@ -128,7 +134,7 @@ def read_strata(
     array([3, 0, 2])
     """
     options = {name: value for name, value in locals().items() if name != "source"}
-    return next(read_tallies(source, Request(**options))).build(Strata, Survey)
+    return next(_read_samples(source, Request(**options)))
 
 
 def read_arms(
@@ -174,8 +180,8 @@ def read_arms(
         names.append(describe_side(table, column, members))
         return members
 
-    tallies = read_tallies(rows, request, [partial(arm, side) for side in sides], [treatment])
-    first, second = (replace(tally, name=names[-1]).build(Strata, Survey) for tally in tallies)
+    arms = _read_samples(rows, request, [partial(arm, side) for side in sides], [treatment])
+    first, second = (each.replace(name=names[-1]) for each in arms)
     return first, second
 
 
@@ -205,18 +211,128 @@ def read_attempts(
     own = ("source", "attempts", "max_attempts", "truncated", "own")
     request = Request(**{name: value for name, value in locals().items() if name not in own})
     named = request.named("outcome", "count") | {"attempts": attempts}
-    amounts = [attempts, *usual_names(request.named("count"))]
-    whole = Opener(request).open(source, "data", sheet, [outcome], amounts)
-    (whole,) = without_ignored([whole], request)
+    whole = open_table(source, "data", sheet, usual_names(named), request)
+    (whole,) = _without_ignored([whole], request)
     roles = assign_roles(whole, named)
-    kept = select(whole, [], request)[0]
+    kept = _select(whole, [], request)[0]
     table, kept, people = count_people(whole, kept, roles, [roles["attempts"]], request)
     note_unused(table, [] if "count" in roles else ["count"], roles.values())
-    sides = {"success": request.success, "failure": request.failure}
-    is_success, known = read_sides(whole, roles["outcome"], sides, request.missing, kept)
+    is_success, known, _ = read_outcome(whole, roles["outcome"], request, kept)
     refuse_above(int(people.sum()), MAX_STRATA, f"people in {table.name}")
     each = np.repeat(np.arange(len(table)), people[kept])
     calls, answers = read_counts(table, roles["attempts"]), np.where(known, is_success, np.nan)
     with table.take(each).blamed():
         sample = Attempts(calls[each], answers[kept][each], max_attempts, truncated=truncated)
     return sample._with(name=file_name(source), notes=tuple(table.notes))
+
+
+def _read_samples(
+    source: Any, request: Request, arms: Sequence[Arm | None] = (None,), also: Sequence[str] = ()
+) -> Iterator[Strata]:
+    """Yield the strata of each of `arms`, which `also` read the columns named."""
+    of_people = request.outcome is not None
+    if not request.strata and (of_people or request.frame):
+        raise ValueError("name the columns that identify a stratum with strata=")
+    counts_invitees = request.responded is not None or arms[0] is not None
+    of_strata = request.named("size") if counts_invitees else request.named("size", "invited")
+    if of_people:
+        named = request.named("weight") if request.has_design else request.named("count")
+        # Among people's answers, a column called "size" is more likely their household's.
+        named |= {role: n for role, n in of_strata.items() if n is not None and not request.frame}
+    else:
+        named = request.named("successes", "trials", "count") | of_strata
+    answers = request.named("outcome", "responded") if of_people else {}
+
+    names = [*request.strata, *request.cluster, *request.design_strata, *also]
+    table = open_table(source, "data", request.sheet, names + usual_names(answers | named), request)
+    sheets = request.frame_sheet or [None] * len(request.frame)
+    frames = [
+        open_table(frame, "frame", sheet, request.strata + usual_names(of_strata), request)
+        for frame, sheet in zip(request.frame, sheets, strict=True)
+    ]
+    areas = []
+    if request.areas is not None:
+        keys = request.strata or list(table.columns)
+        areas = [open_table(request.areas, "areas", request.areas_sheet, keys, request)]
+    table, *rest = _without_ignored([table, *frames, *areas], request)
+    frames, areas = rest[: len(frames)], rest[len(frames) :]
+    sized = frames[0] if frames else table
+    means_invitees = counts_invitees and fold(request.size) in usual_names({"invited": None})
+    if means_invitees and not sized.candidates(request.size):
+        request.size, of_strata = None, {}
+        named.pop("size", None)
+    kept, frames = _select(table, frames, request)
+    if frames and not of_people:  # What the frame holds, it holds for every stratum.
+        in_frame = assign_roles(frames[0], of_strata)
+        named = {role: name for role, name in named.items() if role not in in_frame}
+
+    files = dict.fromkeys(map(file_name, [source, *request.frame, request.areas]))
+    for arm in arms:
+        if of_people:
+            tally = tally_people(table, kept, answers | named, request, arm)
+        else:
+            tally = tally_counts(table.take(kept), named, request)
+        if frames and "size" in tally.amounts:
+            raise table.error(f"sizes must be in {frames[0].name}, as empty strata need them too")
+        if len(frames) > 1:
+            tally = spread_over_margins(tally, frames, request)
+        elif frames:
+            open_roles = {r: name for r, name in of_strata.items() if r not in tally.amounts}
+            tally = spread_over_frame(tally, frames[0], open_roles, request)
+        if counts_invitees:
+            tally.amounts.setdefault("size", tally.amounts["invited"])
+        if areas:
+            tally = join_areas(tally, areas[0], request)
+        yield tally.build(", ".join(filter(None, files)), table, request.missing)
+
+
+def _without_ignored(tables: Sequence[Table], request: Request) -> list[Table]:
+    """Drop the columns in ``ignore=``, each of which some table must have."""
+    for name in request.ignore:
+        if not any(table.candidates(name) for table in tables):
+            tables[0].find(name, "ignore")
+    return [table.without(request.ignore) for table in tables]
+
+
+def _select(table: Table, frames: Sequence[Table], request: Request) -> tuple[Mask, list[Table]]:
+    """Mark the sample's rows that meet every condition, and narrow the frame's tables."""
+    tables = [table, *frames]
+    kept = [np.ones(len(each), dtype=bool) for each in tables]
+    for name, wanted in request.where.items():
+        having = [i for i, each in enumerate(tables) if each.candidates(name)] or [0]
+        columns = [tables[i][tables[i].find(name, "where")] for i in having]
+        for value in as_list(wanted):
+            if not any(column.is_in([value]).any() for column in columns):
+                near = suggestion(value, [x for column in columns for x in column.levels[:10_000]])
+                raise tables[having[0]].error(
+                    f"no row has {name} = {value}{near}; it holds {columns[0].listing()}"
+                )
+        named = [(column, column.is_in(as_list(wanted))) for column in columns]
+        for i, column in zip(having, columns, strict=True):
+            # A level that is named in one table's spelling is meant in the other's too.
+            levels = np.concatenate([match_levels(column, other)[rows] for other, rows in named])
+            meets = np.isin(column.codes, levels)
+            if i and len(frames) > 1 and len(having) < len(tables) and not meets.all():
+                raise table.error(
+                    f"where: {name} must be in the data and in every margin, or the other margins "
+                    "would describe other people. Read everybody, and ask for domains with by=."
+                )
+            kept[i] &= meets
+    narrowed = [frame.take(rows) for frame, rows in zip(frames, kept[1:], strict=True)]
+    if len(frames) == 1 and len(narrowed[0]) and not all(map(table.candidates, request.where)):
+        seen, before, after = (
+            key_columns(t, request.strata) for t in (table, frames[0], narrowed[0])
+        )
+        kept[0] &= (match_rows(after, seen) >= 0) | (match_rows(before, seen) < 0)
+    conditions = " and ".join(
+        f"{name} = {' or '.join(map(str, as_list(wanted)))}"
+        for name, wanted in request.where.items()
+    )
+    for each, rows in zip(tables, kept, strict=True):
+        if not rows.any():
+            raise each.error(f"no row has {conditions}")
+        if not rows.all() or (each is table and any(map(table.candidates, request.where))):
+            each.note(
+                f"Kept {rows.sum():,} of {rows.size:,} rows of {each.name}, where {conditions}."
+            )
+    return kept[0], narrowed
