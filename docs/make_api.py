@@ -9,7 +9,7 @@ from pathlib import Path
 from gmle_ppl.gmle.intervals import LikelihoodInterval
 
 import gmle_ppl as gp
-from gmle_ppl.api.results import Comparison, Contrast
+from gmle_ppl.api import Comparison, Contrast
 from gmle_ppl.bayes.estimator import PyMCFit
 from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.data.sample import Sample

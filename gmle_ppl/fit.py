@@ -135,6 +135,17 @@ class Fit(ABC):
         return self.sample.target.replace(eta=eta, at_hand=True, domains=units)
 
     @property
+    def value_range(self) -> tuple[float, float]:
+        """The least and the greatest value of what the fit estimates."""
+        return self.sample.bounds[self.sample.parameter]
+
+    def assuming(
+        self, *, min_rate: float | None = None, min_relative_rate: float | None = None
+    ) -> "Fit | None":
+        """Return the fit under a floor on response, or None if the method takes none."""
+        return None
+
+    @property
     def converged(self) -> bool:
         """Whether the computation finished as it should."""
         return True
@@ -246,7 +257,7 @@ class Answer:
         if np.any(added):
             centre = self._expected.clip(*ends)
             ends = centre + np.array([[-1], [1]]) * np.sqrt((ends - centre) ** 2 + z**2 * added)
-            ends = ends.clip(*sample.bounds[sample.parameter])
+            ends = ends.clip(*self.fit.value_range)
         return self._whole(ends)
 
     @cached_property

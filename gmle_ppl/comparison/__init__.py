@@ -1,1 +1,1 @@
-"""Baselines, the comparison of all estimators, contrasts and checks."""
+"""The registry of estimators, and their results: domains, contrasts, assumptions and checks."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmle_ppl.comparison.comparison import BaseComparison
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Check, Fit, Verdict
 
 PRIOR_SENSITIVITY = "Sensitivity to the prior"
@@ -21,7 +21,7 @@ _LARGEST_PRIOR_SHIFT = 0.5  # in posterior standard deviations
 _QUICK_UNITS = 200
 
 
-def run_checks(result: BaseComparison, *, refit: bool = True) -> list[Check]:
+def run_checks(result: Comparison, *, refit: bool = True) -> list[Check]:
     """Return every diagnostic of a comparison. One domain has those of the joint fit.
 
     With `refit`, and for small data, the posterior is refitted under other priors.
@@ -57,7 +57,7 @@ def _caution_if(doubtful: object) -> Verdict:
     return "caution" if doubtful else "pass"
 
 
-def _own_checks(row: str, fit: Fit, result: BaseComparison) -> list[Check]:
+def _own_checks(row: str, fit: Fit, result: Comparison) -> list[Check]:
     checks = fit.checks(result.seed)
     if not fit.finished and all(check.verdict != "fail" for check in checks):
         checks = [*checks, Check("Computation", "fail", f"Row {row}: {fit.remark}.")]
@@ -66,7 +66,7 @@ def _own_checks(row: str, fit: Fit, result: BaseComparison) -> list[Check]:
     return [replace(check, name=f"{check.name} ({row})") for check in checks]
 
 
-def _unseen(result: BaseComparison) -> Check:
+def _unseen(result: Comparison) -> Check:
     share = result.sample.empty_population_share
     if result.sample.truncated:
         return Check(
@@ -80,7 +80,7 @@ def _unseen(result: BaseComparison) -> Check:
     return Check("Unobserved share", _caution_if(share > _MOST_UNSEEN), sentence)
 
 
-def _identification(result: BaseComparison, fit: Fit) -> Check:
+def _identification(result: Comparison, fit: Fit) -> Check:
     target = result.sample.target
     ties, usual = (
         np.concatenate(fit.ends(target, target.central_odds_ratio, level))
@@ -127,7 +127,7 @@ def _agreement(rows: pd.DataFrame) -> Check:
     return Check("GMLE against posterior", _caution_if(apart), sentence)
 
 
-def _domains(result: BaseComparison) -> Check:
+def _domains(result: Comparison) -> Check:
     name, parts = "Domain fits", result.separate_domains
     if parts is not None:
         failed = [str(k) for k, part in parts.items() if part is not None and not part.converged]

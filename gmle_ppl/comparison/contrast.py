@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Self
 
@@ -11,44 +10,201 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.comparison import BaseComparison, specification_lines
+from gmle_ppl.comparison.assumptions import MAP_RATIOS, OddsRatios
 from gmle_ppl.comparison.domains import stacked
-from gmle_ppl.comparison.ladder import OddsRatios
-from gmle_ppl.comparison.measures import MEASURES, Evidence, contrast_ends, paired
-from gmle_ppl.comparison.result import BaseResult, estimates_table
-from gmle_ppl.comparison.tipping import MAP_RATIOS
+from gmle_ppl.comparison.measures import (
+    MEASURES,
+    Measure,
+    combined_ends,
+    interpolated_ends,
+    paired_draws,
+    quantile_ends,
+)
+from gmle_ppl.comparison.result import Comparison, estimates_table, specification_lines
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.fit import Summary
+from gmle_ppl.fit import Answer, Fit, Summary
 from gmle_ppl.interval import Estimate
+from gmle_ppl.target import Target
 
 ARMS = ("treated", "control")
 _NUMBERS = re.compile(r"(\d+(?:[.,]\d+)*%?)")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BaseContrast(BaseResult):
-    """The content of a `Contrast`, without its ways of being shown and saved."""
+class ContrastFit(Fit):
+    """A `measure` of the treated arm's fit against the control arm's.
 
-    treated: BaseComparison
-    control: BaseComparison
+    `odds_ratios` has a range for each arm, by default its own. The contrast's odds ratio r gives
+    the treated arm r and the control arm 1 / r, as far as those ranges allow. So the measure is
+    least at 0 and greatest at infinity.
+    """
+
+    def __init__(
+        self,
+        arms: list[Fit],
+        measure: Measure,
+        odds_ratios: list[OddsRatios] | None = None,
+        remark: str = "",
+    ) -> None:
+        self.arms, self.measure, self.remark = arms, measure, remark
+        self.odds_ratios = odds_ratios or [arm.sample.spec.odds_ratio for arm in arms]
+        fixed = all(low == high for low, high in self.odds_ratios)
+        self.sample = arms[0].sample.specify(odds_ratio=1 if fixed else (0, np.inf))
+
+    def correlation(self, target: Target) -> FloatArray | float:
+        """Return the correlation of the arms' errors in each domain."""
+        return 0.0
+
+    def arm_answer(self, arm: int, target: Target, odds_ratio: float) -> Answer:
+        """Return what one arm says of the target, given that arm's own observed people."""
+        own, ratios = self.arms[arm].sample.target, self.odds_ratios[arm]
+        asked = target.replace(
+            observed_share=own.observed_share, finite=own.finite, odds_ratio=ratios
+        )
+        return self.arms[arm].answer(asked, float(np.clip(odds_ratio, *ratios)))
+
+    def _answers(self, target: Target, odds_ratio: float) -> tuple[Answer, Answer]:
+        treated = self.arm_answer(0, target, odds_ratio)
+        return treated, self.arm_answer(1, target, _inverse(odds_ratio))
+
+    def answer(self, target: Target, odds_ratio: float) -> Answer:
+        # Each arm allows for a finite target by itself.
+        return Answer(self, target.replace(finite=None), odds_ratio)
+
+    def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
+        return self.measure(*(arm.estimates for arm in self._answers(target, odds_ratio)))
+
+    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray | None:
+        treated, control = self._answers(target, odds_ratio)
+        return paired_draws(self.measure, treated, control, self.correlation(target))
+
+    def ends(
+        self, target: Target, odds_ratio: float, confidence_level: float
+    ) -> tuple[FloatArray, FloatArray]:
+        treated, control = self._answers(target, odds_ratio)
+        ((low, high),) = self.ends_of_pairs([treated], [control], target, confidence_level)
+        return low, high
+
+    def ends_of_pairs(
+        self, treated: list[Answer], control: list[Answer], target: Target, confidence_level: float
+    ) -> list[FloatArray]:
+        """Return the interval for each of the treated arm's answers with each of the control's."""
+        correlation, pairs = self.correlation(target), product(treated, control)
+        if treated[0].draws is not None and control[0].draws is not None:
+            draws: Any = (paired_draws(self.measure, *pair, correlation) for pair in pairs)
+            return [quantile_ends(each[0], confidence_level) for each in draws]
+        ends = {each: interpolated_ends(each, confidence_level) for each in (*treated, *control)}
+        return [combined_ends(self.measure, ends[a], ends[b], correlation) for a, b in pairs]
+
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray | None:
+        arms = self._answers(target, odds_ratio)
+        if arms[0].covariance is None or arms[1].covariance is None:
+            return None
+        with np.errstate(divide="ignore", invalid="ignore"):
+            slopes = self.measure.slopes(arms[0].estimates, arms[1].estimates)
+            first = arms[0].covariance * np.outer(slopes[0], slopes[0])
+            second = arms[1].covariance * np.outer(slopes[1], slopes[1])
+            # Correlated arms change each domain's variance, and leave the domains' correlations.
+            a, b = np.diag(first), np.diag(second)
+            kept = 1 - 2 * self.correlation(target) * np.nan_to_num(np.sqrt(a * b) / (a + b))
+            return (first + second) * np.sqrt(np.outer(kept, kept))
+
+    def assuming(self, **floors: Any) -> "ContrastFit | None":
+        treated, control = (arm.assuming(**floors) for arm in self.arms)
+        if treated is None or control is None:
+            return None
+        return ContrastFit([treated, control], self.measure, self.odds_ratios)
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return self.measure.bounds(self.arms[0].value_range)
+
+    @property
+    def converged(self) -> bool:
+        return all(arm.converged for arm in self.arms)
+
+    @property
+    def finished(self) -> bool:
+        return all(arm.finished for arm in self.arms)
+
+
+def _inverse(ratio: float) -> float:
+    return 1 / ratio if ratio else np.inf
+
+
+def _remark(treated: str, control: str) -> str:
+    """Give both arms' remarks: once, with both numbers, if they differ in nothing else."""
+    first, second = _NUMBERS.split(treated), _NUMBERS.split(control)
+    if first[::2] != second[::2]:
+        return f"treated: {treated}; control: {control}"
+    return "".join(a if a == b else f"{a} and {b}" for a, b in zip(first, second, strict=True))
+
+
+def _by_arm(sentences: list[Any], prefix: str) -> tuple[str, ...]:
+    """Give once what both arms say, and name the arm for the rest."""
+    shared = set(sentences[0]) & set(sentences[1])
+    named = (
+        sentence if sentence in shared else prefix.format(name) + sentence
+        for name, own in zip(ARMS, sentences, strict=True)
+        for sentence in own
+    )
+    return tuple(dict.fromkeys(named))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Contrast(Comparison):
+    """A comparison in which each row sets one arm against the other. Made by `contrast`.
+
+    Attributes
+    ----------
+    table
+        The same rows and columns as a comparison's, for the measure.
+    measure
+        "difference", "ratio" or "odds_ratio".
+    treated, control
+        Each arm's own comparison.
+    """
+
+    treated: Comparison
+    control: Comparison
     measure: str = "difference"
+    # These follow from the arms.
+    sample: Sample = field(init=False)
+    fits: Mapping[str, ContrastFit] = field(init=False)
+    methods: Mapping[str, str] = field(init=False)
+    misfits: tuple[str, ...] = field(init=False)
+    earlier_facts: Mapping[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        arms, measure = self.arms.values(), MEASURES[self.measure]
+        remarks = map(_remark, *(arm.table["remark"] for arm in arms))
+        fits = {
+            row: ContrastFit([arm.fits[row] for arm in arms], measure, remark=remark)
+            for row, remark in zip(self.treated.fits, remarks, strict=True)
+        }
+        vars(self).update(
+            sample=next(iter(fits.values())).sample,
+            fits=fits,
+            methods=self.treated.methods,
+            misfits=_by_arm([arm.misfits for arm in arms], "In the {} arm: "),
+            earlier_facts=self.treated.earlier_facts,
+        )
 
     @classmethod
-    def of(cls, treated: BaseComparison, control: BaseComparison, measure: str, seed: int) -> Self:
+    def of(cls, treated: Comparison, control: Comparison, measure: str, seed: int) -> Self:
         """Combine two comparisons that have the same rows, strata and domains."""
         level = treated.confidence_level
         draft = cls(
             treated=treated, control=control, measure=measure,
             table=treated.table, confidence_level=level, seed=seed,
         )  # fmt: skip
-        rows = {
-            row: (draft._at_level(row, False, level), draft._remark(row)) for row in treated.fits
-        }
-        domain_rows = None
+        fits, domain_rows = draft.fits.items(), None
+        rows = {row: (fit.summarise(draft._target(False), level), fit.remark) for row, fit in fits}
         if treated.domain_rows is not None and control.domain_rows is not None:
-            columns = {row: draft._at_level(row, True, level)._asdict() for row in rows}
+            columns = {
+                row: fit.summarise(draft._target(True), level)._asdict() for row, fit in fits
+            }
             remarks = treated.domain_rows["remark"]
-            domain_rows = stacked(treated._labels, columns).assign(
+            domain_rows = stacked(list(treated.domains), columns).assign(
                 remark=np.where(remarks == "", control.domain_rows["remark"], remarks),
                 strata=treated.domain_rows["strata"].to_numpy(),
                 treated_observations=treated.domain_rows["observations"].to_numpy(),
@@ -56,23 +212,10 @@ class BaseContrast(BaseResult):
             )
         return replace(draft, table=estimates_table(rows), domain_rows=domain_rows)
 
-    def _remark(self, row: str) -> str:
-        """Give both arms' remarks: once, with both numbers, if they differ in nothing else."""
-        remarks = [arm.table.loc[row, "remark"] for arm in self.arms.values()]
-        first, second = (_NUMBERS.split(remark) for remark in remarks)
-        if first[::2] != second[::2]:
-            return "treated: {}; control: {}".format(*remarks)
-        return "".join(a if a == b else f"{a} and {b}" for a, b in zip(first, second, strict=True))
-
     @property
-    def arms(self) -> dict[str, BaseComparison]:
+    def arms(self) -> dict[str, Comparison]:
         """Both arms by name."""
         return {"treated": self.treated, "control": self.control}
-
-    @property
-    def methods(self) -> Mapping[str, str]:
-        """Each row's name in the registry of estimators, or "" for a user's function."""
-        return self.treated.methods
 
     @property
     def null_value(self) -> float:
@@ -103,40 +246,19 @@ class BaseContrast(BaseResult):
         return self._draws(self.measure)
 
     def _draws(self, measure: str) -> FloatArray | None:
-        draws = []
-        for arm in self.arms.values():
-            target = arm.sample.target
-            found = arm.posterior and arm.posterior.answer(target, target.central_odds_ratio).draws
-            if found is None:
-                return None
-            draws.append(found.ravel())
-        return paired(MEASURES[measure], *draws)
+        if self.posterior is None:
+            return None
+        fit = ContrastFit(self.posterior.arms, MEASURES[measure])
+        draws = fit.target_draws(fit.sample.target, 1.0)
+        return None if draws is None else draws.ravel()
 
     @property
     def assumptions(self) -> list[str]:
-        return list(
-            self._by_arm([arm.assumptions for arm in self.arms.values()], "in the {} arm, ")
-        )
+        return list(_by_arm([arm.assumptions for arm in self.arms.values()], "in the {} arm, "))
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self._by_arm([arm.notes for arm in self.arms.values()], "In the {} arm: ")
-
-    @property
-    def misfits(self) -> tuple[str, ...]:
-        """Sentences on the checks that either arm's data failed."""
-        return self._by_arm([arm.misfits for arm in self.arms.values()], "In the {} arm: ")
-
-    @staticmethod
-    def _by_arm(sentences: list[Any], prefix: str) -> tuple[str, ...]:
-        """Give once what both arms say, and name the arm for the rest."""
-        shared = set(sentences[0]) & set(sentences[1])
-        named = (
-            sentence if sentence in shared else prefix.format(name) + sentence
-            for name, own in zip(ARMS, sentences, strict=True)
-            for sentence in own
-        )
-        return tuple(dict.fromkeys(named))
+        return _by_arm([arm.notes for arm in self.arms.values()], "In the {} arm: ")
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -174,10 +296,6 @@ class BaseContrast(BaseResult):
     @property
     def diagnostics(self) -> dict[str, Any]:
         return {name: arm.diagnostics for name, arm in self.arms.items()}
-
-    @property
-    def converged(self) -> bool:
-        return self.treated.converged and self.control.converged
 
     @property
     def failed(self) -> list[str]:
@@ -220,26 +338,24 @@ class BaseContrast(BaseResult):
 
     def tipping_map(self, estimator: str | None = None) -> pd.DataFrame:
         """Return the "estimate", "low" and "high" at each pair of the arms' odds ratios."""
-        row = self._fitted_row(estimator)
-        ratios, measure = MAP_RATIOS.tolist(), MEASURES[self.measure]
-        evidence = [
-            [Evidence(arm.fits[row], arm.sample.target, r, self.confidence_level) for r in ratios]
-            for arm in self.arms.values()
-        ]
-        cells = [
-            np.concatenate([measure(a.estimates, b.estimates), *contrast_ends(measure, a, b)])
-            for a, b in product(*evidence)
-        ]
+        row, ratios, target = self._fitted_row(estimator), MAP_RATIOS.tolist(), self.sample.target
+        fit = ContrastFit(self.fits[row].arms, MEASURES[self.measure], [(0, np.inf)] * 2)
+        treated, control = ([fit.arm_answer(arm, target, r) for r in ratios] for arm in (0, 1))
+        estimates = [fit.measure(a.estimates, b.estimates) for a, b in product(treated, control)]
+        ends = np.array(fit.ends_of_pairs(treated, control, target, self.confidence_level))
         index = pd.MultiIndex.from_product([ratios, ratios], names=ARMS)
-        return pd.DataFrame(cells, index, Summary._fields)
+        return pd.DataFrame(np.hstack([estimates, ends[..., 0]]), index, Summary._fields)
 
-    @property
-    def shown_ladder(self) -> pd.DataFrame | None:
-        return None if self.treated.earlier_facts else super().shown_ladder
-
-    @property
-    def _sample(self) -> Sample:
-        return self.treated.sample
+    def _assuming(self, fit: Any, by_domain: bool, odds_ratio: OddsRatios, arm: str) -> Summary:
+        low, high = odds_ratio
+        ratios = [
+            moved if arm in (name, "both") else own
+            for name, moved, own in zip(
+                ARMS, [odds_ratio, (_inverse(high), _inverse(low))], fit.odds_ratios, strict=True
+            )
+        ]
+        fit = ContrastFit(fit.arms, fit.measure, ratios)
+        return super()._assuming(fit, by_domain, fit.sample.spec.odds_ratio, arm)
 
     @property
     def _counts(self) -> dict[str, Any]:
@@ -251,53 +367,6 @@ class BaseContrast(BaseResult):
     def _is_bare(self, row: str) -> bool:
         return any(arm._is_bare(row) for arm in self.arms.values())
 
-    def _combined(
-        self,
-        row: str,
-        by_domain: bool,
-        treated: OddsRatios,
-        control: OddsRatios,
-        floor: float = 0.0,
-        level: float | None = None,
-    ) -> Summary:
-        @cache
-        def evidence(name: str, odds_ratio: float) -> Evidence:
-            arm = self.arms[name]
-            fit = arm._floored(row, floor)
-            assert fit is not None
-            return Evidence(fit, arm._target(by_domain), odds_ratio, level or self.confidence_level)
-
-        measure = MEASURES[self.measure]
-        central = (
-            evidence(name, float(np.clip(1.0, *ratios))).estimates
-            for name, ratios in zip(ARMS, (treated, control), strict=True)
-        )
-        # The measure is least when the treated arm's odds ratio is least and the other's greatest.
-        ends = [
-            contrast_ends(measure, evidence("treated", first), evidence("control", second))
-            for first, second in dict.fromkeys(zip(treated, control[::-1], strict=True))
-        ]
-        return Summary(measure(*central), ends[0][0], ends[-1][1])
-
-    def _summary(
-        self, row: str, by_domain: bool, odds_ratio: OddsRatios, floor: float
-    ) -> Summary | None:
-        if any(arm._floored(row, floor) is None for arm in self.arms.values()):
-            return None
-        return self._combined(row, by_domain, odds_ratio, odds_ratio, floor)
-
-    def _at_level(self, row: str, by_domain: bool, confidence_level: float) -> Summary:
-        treated, control = (arm.sample.spec.odds_ratio for arm in self.arms.values())
-        return self._combined(row, by_domain, treated, control, level=confidence_level)
-
-    def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
-        moved = {"treated": (odds_ratio,) * 2, "control": (1 / odds_ratio,) * 2}
-        treated, control = (
-            moved[name] if arm in (name, "both") else part.sample.spec.odds_ratio
-            for name, part in self.arms.items()
-        )
-        return self._combined(row, by_domain, treated, control)
-
     def _view(self, number: int, **shared: Any) -> Self:
-        arms: dict[str, Any] = {n: arm.domains[arm._labels[number]] for n, arm in self.arms.items()}
+        arms: dict[str, Any] = {n: arm.domains[shared["label"]] for n, arm in self.arms.items()}
         return replace(self, **arms, **shared)

@@ -114,7 +114,7 @@ def stacked(
     return pd.DataFrame(columns, index)
 
 
-class DomainViews[V](Mapping[Hashable, V]):
+class Domains[V](Mapping[Hashable, V]):
     """Each domain's result by its label, made when it is first asked for."""
 
     def __init__(self, labels: Sequence[Hashable], view: Callable[[int, Hashable], V]) -> None:
@@ -185,6 +185,14 @@ class DomainFit(Fit):
     def target_draws(self, target: Target, odds_ratio: float) -> FloatArray | None:
         draws = self.whole.target_draws(self._lifted(target), odds_ratio)
         return None if draws is None else draws[..., self._own]
+
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray | None:
+        found = self.whole.covariance(self._lifted(target), odds_ratio)
+        return None if found is None else found[self._own, self._own]
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return self.whole.value_range
 
     @property
     def draws(self) -> FloatArray | None:

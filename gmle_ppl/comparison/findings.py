@@ -10,7 +10,7 @@ import pandas as pd
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.checks import run_checks
-from gmle_ppl.comparison.comparison import BaseComparison
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Check, Fit
 from gmle_ppl.interval import Estimate
 
@@ -40,19 +40,19 @@ _DIFFERENCE = Quantity("share", (-1, 1), 2, "", "percentage points")
 
 def quantity_of(result: Any) -> Quantity:
     """Return what a comparison or a contrast estimates."""
-    if not result.arms:
-        return SHARE
-    if result.measure == "difference":
-        return _DIFFERENCE
-    return Quantity("odds" if result.measure == "odds_ratio" else "share", (0, np.inf))
+    if result.arms and result.measure != "difference":
+        own = quantity_of(result.treated).noun
+        return Quantity("odds" if result.measure == "odds_ratio" else own, result.value_range)
+    known = {quantity.bounds: quantity for quantity in (SHARE, _DIFFERENCE)}
+    return known.get(result.value_range, Quantity("mean", result.value_range))
 
 
-def comparisons(result: Any) -> dict[str, BaseComparison]:
+def comparisons(result: Any) -> dict[str, Comparison]:
     """Return a contrast's arms by name, or a comparison alone under an empty name."""
     return dict(result.arms) or {"": result}
 
 
-def usable_fits(result: BaseComparison) -> dict[str, Fit]:
+def usable_fits(result: Comparison) -> dict[str, Fit]:
     """Return the fits of the rows that did not fail, the leading one first."""
     return {
         row: result.fits[row] for row in (result.leading, *result.fits) if row not in result.failed
@@ -103,7 +103,7 @@ class Diagnosis:
     `unsettled_draws` the draws of any chains that did not converge.
     """
 
-    result: BaseComparison
+    result: Comparison
     checks: list[Check]
     effects: pd.DataFrame | None
     mixings: dict[str, Any]
@@ -111,7 +111,7 @@ class Diagnosis:
     unsettled_draws: dict[str, FloatArray]
 
     @classmethod
-    def of(cls, result: BaseComparison) -> "Diagnosis":
+    def of(cls, result: Comparison) -> "Diagnosis":
         """Gather what needs no new fit."""
         fits = usable_fits(result)
         mixings = two_mixings(fits)
@@ -152,7 +152,7 @@ class Findings:
         if ladder is not None:
             own = [part.ladder(result.leading, floors=False) for part in parts]
             widths = pd.concat([each["high"] - each["low"] for each in own], axis=1).min(axis=1)
-            empty = widths.index[widths > _NEARLY_THE_RANGE * np.ptp(SHARE.bounds)]
+            empty = widths.index[widths > _NEARLY_THE_RANGE * np.ptp(next(iter(parts)).value_range)]
             ladder = ladder.drop(empty, errors="ignore")
         by_domain = value is not None and result.domains and result.domain_name
         return cls(

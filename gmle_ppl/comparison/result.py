@@ -1,12 +1,11 @@
-"""What a comparison and a contrast share: a table, domains, and analyses of the assumptions."""
+"""The result of an analysis: a fit for each row, and all that can be read from those fits."""
 
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,16 +13,31 @@ from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Seed
 from gmle_ppl._version import __version__
-from gmle_ppl.comparison.domains import DomainViews, stacked
-from gmle_ppl.comparison.ladder import OddsRatios, climb
-from gmle_ppl.comparison.registry import ESTIMATORS, OWN_DESCRIPTION, Estimator
-from gmle_ppl.comparison.tipping import CURVE_RATIOS, crossings
-from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.strata import Strata
-from gmle_ppl.fit import Summary
+from gmle_ppl.atomic import FilePath, check_writable, write_atomically
+from gmle_ppl.comparison.assumptions import (
+    CURVE_RATIOS,
+    OddsRatios,
+    assumptions_in_force,
+    climb,
+    crossings,
+)
+from gmle_ppl.comparison.domains import DomainFit, Domains, find_domains, stacked
+from gmle_ppl.comparison.registry import ESTIMATORS, OWN_DESCRIPTION
+from gmle_ppl.comparison.reported import ReportedFit
+from gmle_ppl.fit import Fit, Summary
 from gmle_ppl.interval import Estimate, check_level
+from gmle_ppl.model import model_of
+from gmle_ppl.solvers.layout import NoMixtureFitsError
+from gmle_ppl.target import Target
 
 COLUMNS = ["estimate", "low", "high", "remark"]
+_TARGETS = {
+    "population": "population proportion, sum(N p) / sum(N)",
+    "finite": "actual proportion among the N people",
+    "strata": "mean of p over strata",
+    "mixture": "mean of p under G, over strata yet to be drawn",
+    "": "mean of p over all people",
+}
 
 
 def whole_seed(rng: Seed) -> int:
@@ -52,128 +66,116 @@ def strict_json(plain: Any) -> str:
     return json.dumps(json.loads(text, parse_constant=lambda name: None), indent=2)
 
 
+def specification_lines(facts: Mapping[str, Any]) -> list[str]:
+    """Return a heading's lines on the terms and the assumptions, where there are any."""
+    terms = [f"Terms: {', '.join(map(str, facts['terms']))}"] if facts["terms"] else []
+    return [*terms, *(f"Assuming: {sentence}" for sentence in facts["assumptions"])]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BaseResult(ABC):
-    """Estimates by several methods.
+class Comparison:
+    """The estimates of one quantity by several methods. Made by `compare`.
 
     Attributes
     ----------
     table
         A row for each estimator, with its "estimate", "low", "high" and "remark".
+    sample
+        The data, with the choices that were made in its `spec`.
+    fits
+        The fit behind each row.
+    methods
+        Each row's name in the registry of estimators, or "" for a user's function.
+    misfits
+        A sentence for each check on which the data contradict a model.
     confidence_level
         Of every interval.
     seed
         Pass it as `rng` to get the same result again.
-    domain_rows
-        `domain_table`, or None without domains.
-    ladders
-        Each row's `ladder`, once it has been computed.
     whole, label
-        For one domain, the result that it is part of, and its label there.
-    preferred
-        The row that `led_by` chose, if any.
+        For one of `domains`, the result that it is part of, and its label there.
     """
 
     table: pd.DataFrame
+    sample: Any
+    fits: Mapping[str, Fit]
+    methods: Mapping[str, str]
+    misfits: tuple[str, ...] = ()
     confidence_level: float
     seed: int
-    domain_rows: pd.DataFrame | None = None
-    ladders: dict[str, pd.DataFrame] = field(default_factory=dict)
     whole: Self | None = None
     label: Hashable = None
+    # `domain_table`, each row's `ladder` once it is known, and the row that `led_by` chose.
+    domain_rows: pd.DataFrame | None = None
+    ladders: dict[str, pd.DataFrame] = field(default_factory=dict)
     preferred: str | None = None
+    # A file of format 1 fitted each domain apart, and had other `facts`.
+    separate_domains: Mapping[Hashable, Self | None] | None = None
+    earlier_facts: Mapping[str, Any] = field(default_factory=dict)
 
-    if TYPE_CHECKING:
-        # A comparison has these as fields, and a contrast takes them from its arms.
-        @property
-        def methods(self) -> Mapping[str, str]: ...
-        @property
-        def misfits(self) -> tuple[str, ...]: ...
+    def __post_init__(self) -> None:
+        if self.separate_domains and self.domain_rows is None:
+            tables = {
+                label: part.table.assign(**part._counts)
+                for label, part in self.separate_domains.items()
+                if part is not None
+            }
+            object.__setattr__(self, "domain_rows", pd.concat(tables, names=["domain"]))
+        elif self.domain_rows is not None and self.sample.spec.by:
+            for row, fit in self.fits.items():
+                if isinstance(fit, ReportedFit) and self._domain_target.domains is not None:
+                    answers = self.domain_rows.xs(row, level="estimator")[COLUMNS[:3]]
+                    fit.keep_domains(self._domain_target.domains, answers.to_numpy(float).T)
 
-    @property
-    @abstractmethod
-    def heading(self) -> list[str]:
-        """Lines that describe the data, and name the target, the terms and any assumption."""
+    def row_of(self, method: str) -> str | None:
+        """Return the first row made by the estimator of this name, whatever its label."""
+        return next((row for row, name in self.methods.items() if name == method), None)
 
-    @property
-    @abstractmethod
-    def notes(self) -> tuple[str, ...]:
-        """What was left out, not used or counted as non-response."""
-
-    @property
-    @abstractmethod
-    def assumptions(self) -> list[str]:
-        """The stated assumptions on response that are in force, in words."""
-
-    @property
-    @abstractmethod
-    def facts(self) -> dict[str, Any]:
-        """The heading's content, as plain values."""
+    def _fit_by(self, method: str) -> Any:
+        return self.fits.get(self.row_of(method) or method)
 
     @property
-    @abstractmethod
-    def diagnostics(self) -> dict[str, Any]:
-        """Evidence on whether each computation finished, as plain values."""
+    def gmle(self) -> Any:
+        """The default GMLE's fit, or None if it is not a row."""
+        return self._fit_by("gmle")
 
     @property
-    @abstractmethod
-    def converged(self) -> bool:
-        """Whether every row's computation finished. The paper's EM is not expected to."""
+    def gmle_em(self) -> Any:
+        """The fit by the paper's recipe, or None if it is not a row."""
+        return self._fit_by("gmle_em")
 
     @property
-    @abstractmethod
-    def failed(self) -> list[str]:
-        """The rows whose function raised an error, which is in their remark."""
+    def posterior(self) -> Any:
+        """The Dirichlet-process posterior, or None if it is not a row."""
+        return self._fit_by("posterior")
+
+    @cached_property
+    def effects(self) -> pd.DataFrame | None:
+        """Each term's effects on response and on p, on their links, or None without terms."""
+        tables = (self.fits[row].effects() for row in (self.leading, *self.fits))
+        return next((table for table in tables if table is not None), None)
 
     @property
-    @abstractmethod
-    def _sample(self) -> Sample:
-        """The data, or those of one arm."""
-
-    @property
-    @abstractmethod
-    def _counts(self) -> dict[str, Any]:
-        """The columns that `domain_table` has beyond `table`, for the whole data."""
-
-    @abstractmethod
-    def _is_bare(self, row: str) -> bool:
-        """Whether a row is numbers alone, which hold only under the assumptions in force."""
-
-    @abstractmethod
-    def _summary(
-        self, row: str, by_domain: bool, odds_ratio: OddsRatios, floor: float
-    ) -> Summary | None:
-        """Return a row under other assumptions, or None if it cannot take that relative floor."""
-
-    @abstractmethod
-    def _at_level(self, row: str, by_domain: bool, confidence_level: float) -> Summary:
-        """Return a row under the assumptions in force."""
-
-    @abstractmethod
-    def _tilted(self, row: str, by_domain: bool, odds_ratio: float, arm: str) -> Summary:
-        """Return a row at one point of `odds_ratio_curve`."""
-
-    @abstractmethod
-    def _view(self, number: int, **shared: Any) -> Self:
-        """Return one domain's result, given the fields that every result has."""
-
-    def _estimator(self, row: str) -> Estimator | None:
-        return ESTIMATORS.get(self.methods[row])
+    def value_range(self) -> tuple[float, float]:
+        """The least and the greatest value that the estimated quantity could take."""
+        return self.fits[self.leading].value_range
 
     def describe(self, row: str) -> str:
         """Return a sentence on a row's method."""
-        return getattr(self._estimator(row), "description", OWN_DESCRIPTION)
+        name = self.methods[row]
+        return ESTIMATORS[name].description if name in ESTIMATORS else OWN_DESCRIPTION
 
     def colour(self, row: str) -> str | None:
         """Return a row's colour in plots, or None for an estimator of the user's."""
-        return getattr(self._estimator(row), "colour", None)
+        name = self.methods[row]
+        return ESTIMATORS[name].colour if name in ESTIMATORS else None
 
     @property
     def leading(self) -> str:
         """The row to quote: the GMLE, or else the posterior or MRP, or else the first to answer."""
         answered = [row for row in self.table.index if row not in self.failed] or self.table.index
-        usual = max(answered, key=lambda row: getattr(self._estimator(row), "precedence", 0))
-        return self.preferred or usual
+        precedence = {name: estimator.precedence for name, estimator in ESTIMATORS.items()}
+        return self.preferred or max(answered, key=lambda row: precedence.get(self.methods[row], 0))
 
     def led_by(self, estimator: str | None) -> Self:
         """Return the same result with this row as `leading`. None changes nothing."""
@@ -196,7 +198,7 @@ class BaseResult(ABC):
     @property
     def domain_name(self) -> str:
         """The keys that define the domains, or "" if there are none."""
-        return " / ".join(map(str, self._sample.spec.by))
+        return " / ".join(map(str, self.sample.spec.by))
 
     @property
     def domain_table(self) -> pd.DataFrame:
@@ -206,15 +208,18 @@ class BaseResult(ABC):
         return self.domain_rows
 
     @cached_property
-    def _labels(self) -> list[Hashable]:
-        if self.domain_rows is None:
-            return []
-        return self.domain_rows.index.get_level_values("domain")[:: len(self.table)].tolist()
+    def domains(self) -> Any:
+        """With `by`, each domain's own result by its label, from the one joint fit.
+
+        It also has `difference`, `differences` and `ranks`.
+        """
+        return self.separate_domains or Domains(self._labels, self._domain)
 
     @cached_property
-    def domains(self) -> Mapping[Hashable, Self | None]:
-        """With `by`, each domain's own result, from the one joint fit."""
-        return DomainViews(self._labels, self._domain)
+    def _labels(self) -> list[Hashable]:
+        if self.separate_domains or self.domain_rows is None:
+            return list(self.separate_domains or ())
+        return self.domain_rows.index.get_level_values("domain")[:: len(self.table)].tolist()
 
     def _domain(self, number: int, label: Hashable) -> Self:
         rows = len(self.table)
@@ -224,6 +229,22 @@ class BaseResult(ABC):
             number, table=table, domain_rows=None, ladders={}, whole=self, label=label
         )
 
+    def _view(self, number: int, **shared: Any) -> Self:
+        rows = np.flatnonzero(self._domain_target.domains == number)
+        name = f"{self.domain_name} = {shared['label']}"
+        name = f"{self.sample.name}, {name}" if self.sample.name else name
+        part = self.sample.part(rows, name)
+
+        def narrowed(row: str, fit: Fit) -> Fit:
+            if not isinstance(fit, ReportedFit):
+                return DomainFit(fit, rows, part)
+            estimate, low, high, remark = shared["table"].loc[row]
+            answer = Estimate(low, high, self.confidence_level, estimate)
+            return ReportedFit(part, answer, remark=remark, converged=fit.converged)
+
+        fits = {row: narrowed(row, fit) for row, fit in self.fits.items()}
+        return replace(self, sample=part, fits=fits, **shared)
+
     @property
     def full_table(self) -> pd.DataFrame:
         """Every row of the result, as CSV output holds them."""
@@ -231,6 +252,104 @@ class BaseResult(ABC):
             return self.table
         overall = pd.concat({"(all)": self.table.assign(**self._counts)}, names=["domain"])
         return pd.concat([overall, self.domain_rows])
+
+    @property
+    def assumptions(self) -> list[str]:
+        """The stated assumptions on response that are in force, in words."""
+        return assumptions_in_force(self.sample.spec)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The heading's content, as plain values."""
+        sample, joint = self.sample, (self.whole or self).sample
+        return {
+            "name": sample.name,
+            "outcome": sample.outcome,
+            "model": sample.model,
+            "target": _TARGETS[sample.target_name],
+            **self._counts,
+            "empty_share": sample.empty_share,
+            "empty_population_share": sample.empty_population_share,
+            "terms": model_of(joint).terms.labels,
+            "assumptions": self.assumptions,
+            "design_effect": joint.design_effect,
+            **self.earlier_facts,
+        }
+
+    @property
+    def heading(self) -> list[str]:
+        """Lines that describe the data, and name the target, the terms and any assumption."""
+        facts = self.facts
+        unit, empty = ("strata", "empty") if self.sample.units == "strata" else ("people", "silent")
+        size = f"{facts['strata']:,} {unit}, {facts['empty_share']:.1%} {empty}"
+        if np.ptp(self.sample.target.weights) > 0:
+            size += f" (holding {facts['empty_population_share']:.1%} of the population)"
+        lines = [
+            facts["name"],
+            f"{size}; {facts['observations']:,} observations; {facts['model']}",
+            f"Target: {facts['target']}",
+            *specification_lines(facts),
+        ]
+        if facts["design_effect"] is not None:
+            scope = "" if self.whole is None else ", over all domains"
+            lines.append(f"Survey design effect{scope}: {facts['design_effect']:.2f}")
+        return [line for line in lines if line]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, not used or counted as non-response."""
+        notes, sample = list(self.sample.notes), self.sample
+        if self.earlier_facts:
+            notes.append(
+                "Fitted by an earlier version, without covariates and with each domain alone. Any "
+                "new interval uses the installed version."
+            )
+        if unseen := [str(k) for k, part in (self.separate_domains or {}).items() if part is None]:
+            notes.append(f"Domains with no observations, so no estimate: {', '.join(unseen)}.")
+        if sample.spec.by and 1 < len(self._labels) < len(sample):
+            names = [name for name in sample.spec.by if name not in model_of(sample).terms.labels]
+            # A key that only renames the levels of a term has its effects already.
+            codes: Any = self._domain_target.domains
+            terms = (term.codes for term in model_of(sample).terms.outcome if term.kind == "pooled")
+            if names and not any(np.array_equal(codes, each) for each in terms):
+                notes.append(
+                    f"Not among the terms: {', '.join(map(str, names))}. So the model-based rows "
+                    "pull each domain toward the others, and their intervals may be too short."
+                )
+        return tuple(notes)
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """Evidence on whether each computation finished, as plain values."""
+        return {
+            row: {**fit.diagnostics, "converged": bool(fit.converged)}
+            for row, fit in self.fits.items()
+            if fit.diagnostics or not fit.converged
+        }
+
+    @property
+    def converged(self) -> bool:
+        """Whether every row's computation finished. The paper's EM is not expected to."""
+        parts = (self.separate_domains or {}).values()
+        return all(fit.finished for fit in self.fits.values()) and all(
+            part.converged for part in parts if part is not None
+        )
+
+    @property
+    def failed(self) -> list[str]:
+        """The rows whose function raised an error, which is in their remark."""
+        missing = (self.whole or self).table["estimate"].isna()
+        return [row for row, fit in self.fits.items() if missing[row] and not fit.finished]
+
+    @property
+    def _counts(self) -> dict[str, Any]:
+        """The columns that `domain_table` has beyond `table`, for the whole data."""
+        observations = int(self.sample.trials.sum())
+        return {
+            "strata": len(self.sample),
+            "observations": observations,
+            "raw_proportion": int(self.sample.successes.sum()) / (observations or np.nan),
+        }
 
     def ladder(self, estimator: str | None = None, *, floors: bool = True) -> pd.DataFrame:
         """Return the "estimate", "low" and "high" under each assumption, weakest first.
@@ -258,7 +377,7 @@ class BaseResult(ABC):
     @property
     def shown_ladder(self) -> pd.DataFrame | None:
         """The leading row's `ladder` as far as it needs no new fit, or None if it has none."""
-        if self._is_bare(self.leading):
+        if self.earlier_facts or self._is_bare(self.leading):
             return None
         table = self.ladder(floors=self.leading in self.ladders).dropna()
         return table if len(table) > 1 else None
@@ -273,7 +392,7 @@ class BaseResult(ABC):
         """Return a row, by default `leading`, at any confidence level."""
         check_level(confidence_level)
         joint, row = self.whole or self, self._row(estimator)
-        summary = joint._at_level(row, self.whole is not None, confidence_level)
+        summary = joint.fits[row].summarise(joint._target(self.whole is not None), confidence_level)
         estimate, low, high = (float(column[self._number]) for column in summary)
         return Estimate(low, high, confidence_level, estimate)
 
@@ -316,23 +435,48 @@ class BaseResult(ABC):
         return Summary(*(crossings(curve[:, column], value) for column in (0, 2, 1)))
 
     def _curve(self, row: str, by_domain: bool, arm: str, ratios: Any) -> list[Summary]:
-        if not isinstance(self._sample, Strata):
-            raise ValueError(f"an odds ratio needs Strata, not {self._sample.model}")
+        if self.sample.units != "strata":
+            raise ValueError(f"an odds ratio needs Strata, not {self.sample.model}")
         joint = self.whole or self
-        points = ((row, by_domain, ratio, arm) for ratio in ratios.tolist())
-        return [joint._remembered(point, partial(joint._tilted, *point)) for point in points]
+        points = ((joint.fits[row], by_domain, (ratio, ratio), arm) for ratio in ratios.tolist())
+        return [joint._remembered(point, partial(joint._assuming, *point)) for point in points]
 
     def _rungs(self, row: str, by_domain: bool, floors: bool) -> dict[str, Summary]:
         joint = self.whole or self
-        return joint._remembered(
-            ("ladder", row, by_domain, floors),
-            lambda: climb(
-                joint._sample, lambda *rung: joint._summary(row, by_domain, *rung), floors=floors
-            ),
-        )
+
+        def rung(odds_ratio: OddsRatios, floor: float) -> Summary | None:
+            fit = joint._remembered(("floor", row, floor), partial(joint._floored, row, floor))
+            return None if fit is None else joint._assuming(fit, by_domain, odds_ratio, "both")
+
+        key = "ladder", row, by_domain, floors
+        return joint._remembered(key, lambda: climb(joint.sample, rung, floors=floors))
+
+    def _floored(self, row: str, floor: float) -> Fit | None:
+        """Return a row's fit under a floor on the relative rate, if it and the data allow one."""
+        try:
+            return self.fits[row].assuming(min_relative_rate=floor) if floor else self.fits[row]
+        except NoMixtureFitsError:
+            return None
+
+    def _assuming(self, fit: Any, by_domain: bool, odds_ratio: OddsRatios, arm: str) -> Summary:
+        """Return a fit's summary under these odds ratios in place of those in force."""
+        target = self._target(by_domain).replace(odds_ratio=odds_ratio)
+        return fit.summarise(target, self.confidence_level)
+
+    def _target(self, by_domain: bool) -> Target:
+        return self._domain_target if by_domain else self.sample.target
+
+    @cached_property
+    def _domain_target(self) -> Target:
+        found = find_domains(self.sample)
+        return self.sample.target.replace(domains=None if found is None else found[0])
+
+    def _is_bare(self, row: str) -> bool:
+        """Whether a row is numbers alone, which hold only under the assumptions in force."""
+        return isinstance(self.fits[row], ReportedFit)
 
     def _domain_labels(self) -> list[Hashable]:
-        if self.domain_rows is None or not self._sample.spec.by:
+        if self.domain_rows is None or not self.sample.spec.by:
             raise ValueError("this result has no jointly fitted domains; pass by= to get them")
         return self._labels
 
@@ -382,6 +526,8 @@ class BaseResult(ABC):
         }
 
     def _domain_dicts(self) -> list[dict[str, Any]]:
+        if parts := self.separate_domains:
+            return [{"domain": str(k), **(p.to_dict() if p else {})} for k, p in parts.items()]
         if self.domain_rows is None:
             return []
         rows = self.table.index.tolist()
@@ -395,3 +541,59 @@ class BaseResult(ABC):
     def to_json(self) -> str:
         """Return `to_dict` as strict JSON, in which a number that is not finite is null."""
         return strict_json(self.to_dict())
+
+    def to_csv(self) -> str:
+        """Return `full_table` as CSV in which no label can act as a spreadsheet formula."""
+        from gmle_ppl.report.tables import safe_csv
+
+        return safe_csv(self.full_table)
+
+    def to_html(
+        self,
+        path: FilePath | None = None,
+        *,
+        title: str | None = None,
+        outcome: str | None = None,
+        leading: str | None = None,
+        tipping_point: float | None = None,
+    ) -> str:
+        """Return a self-contained report, and write it to `path` if one is given.
+
+        The report fits nothing, so its ladder has floors only if `ladder` has been called.
+
+        Parameters
+        ----------
+        title
+            The page's heading. The default names the outcome and the domains.
+        outcome
+            What a success is, in the reader's words, such as "voted".
+        leading
+            The row that gives the answer, the domains and the assumptions.
+        tipping_point
+            A value whose tipping point to show. A contrast's default is no effect.
+        """
+        from gmle_ppl.comparison.findings import Findings
+        from gmle_ppl.report.page import render_page
+
+        if path is not None:
+            check_writable(path)
+        page = render_page(Findings.of(self.led_by(leading), tipping_point), title, outcome)
+        if path is not None:
+            write_atomically(path, page.encode())
+        return page
+
+    def save(self, path: FilePath) -> None:
+        """Write everything, trace included, to one netCDF file that `load` opens."""
+        from gmle_ppl.saving import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        from gmle_ppl.report.tables import result_text
+
+        return result_text(self)
+
+    def _repr_html_(self) -> str:
+        from gmle_ppl.report.page import render_summary
+
+        return render_summary(self)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from gmle_ppl.baselines.direct import quotient
-from gmle_ppl.comparison.comparison import BaseComparison
 from gmle_ppl.comparison.domains import find_domains, stacked
 from gmle_ppl.comparison.registry import Estimator
 from gmle_ppl.comparison.reported import ReportedFit, fit_of
-from gmle_ppl.comparison.result import estimates_table
+from gmle_ppl.comparison.result import Comparison, estimates_table
 from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.fit import Fit, Summary
 from gmle_ppl.progress import progress_bar
@@ -27,15 +26,14 @@ class _Row:
     misfits: list[str]
 
 
-def run_estimators[C: BaseComparison](
-    kind: type[C],
+def run_estimators(
     sample: ProportionSample,
     estimators: Mapping[str, Estimator],
     confidence_level: float,
     seed: int,
     options: Mapping[str, Any],
-) -> C:
-    """Return a comparison of class `kind`. An estimator gets those of the `options` it takes."""
+) -> Comparison:
+    """Return their comparison. An estimator gets those of the `options` it takes."""
     domains = find_domains(sample)
     targets = [sample.target, *([sample.target.replace(domains=domains[0])] if domains else [])]
     shown = options["progress"] and len(sample) > _UNITS_WORTH_A_BAR
@@ -63,7 +61,7 @@ def run_estimators[C: BaseComparison](
             for name, row in rows.items()
         }
         domain_rows = stacked(domains[1], columns)
-    return kind(
+    return Comparison(
         sample=sample,
         fits={name: row.fit for name, row in rows.items()},
         methods={name: estimator.name for name, estimator in estimators.items()},

@@ -134,6 +134,11 @@ class ProportionSample(Sample):
         return self.trials.size
 
     @property
+    def target_name(self) -> str:
+        """The target in force, where there is a choice."""
+        return ""
+
+    @property
     def outcome_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """X and K as evidence on p."""
         return self.successes, self.trials

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from gmle_ppl._version import __version__
 from gmle_ppl.comparison.checks import decimals
 from gmle_ppl.comparison.findings import Findings, quantity_of
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.report import prose, tables
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pymc", "arviz")
@@ -44,7 +44,7 @@ def render_page(findings: Findings, title: str | None = None, outcome: str | Non
         )
 
 
-def render_summary(result: BaseResult) -> str:
+def render_summary(result: Comparison) -> str:
     """Return the heading, estimates, misfit, domains and notes. It draws nothing."""
     return _render("summary.html", result=result)
 

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from gmle_ppl._types import IntArray
 from gmle_ppl.comparison.checks import decimals
 from gmle_ppl.comparison.findings import Quantity
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.result import Comparison
 
 ENDS = ["low", "high"]
 INTERVAL = ["estimate", *ENDS]
@@ -75,7 +75,7 @@ class DomainSummary:
         return np.argsort(-self.lead["estimate"].to_numpy(), kind="stable")
 
 
-def domain_rows(result: BaseResult) -> dict[str, pd.DataFrame]:
+def domain_rows(result: Comparison) -> dict[str, pd.DataFrame]:
     """Return each estimator's part of the domain table, with a row for every domain."""
     stacked = result.domain_table
     labels = stacked.index.unique(0)
@@ -85,7 +85,7 @@ def domain_rows(result: BaseResult) -> dict[str, pd.DataFrame]:
     }
 
 
-def domain_summary(result: BaseResult) -> DomainSummary:
+def domain_summary(result: Comparison) -> DomainSummary:
     """Lay a result's domains out side by side."""
     rows = domain_rows(result)
     lead = rows.pop(result.leading)

@@ -5,9 +5,8 @@ from typing import Any
 
 from gmle_ppl._version import __version__
 from gmle_ppl.atomic import FilePath, check_writable, write_atomically
-from gmle_ppl.comparison.comparison import BaseComparison
-from gmle_ppl.comparison.contrast import BaseContrast
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.contrast import Contrast
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.saving.damage import check_intact, sealed
 from gmle_ppl.saving.format_1.migration import migrate
 from gmle_ppl.saving.netcdf import decode, open_netcdf, to_netcdf
@@ -19,7 +18,7 @@ _FORMAT = "gmle_ppl result"
 _READING_ERRORS = (OSError, RuntimeError, LookupError, TypeError, ValueError)
 
 
-def save(result: BaseResult, path: FilePath) -> None:
+def save(result: Comparison, path: FilePath) -> None:
     """Write a result of `compare` or `contrast` to one netCDF file, all at once or not at all."""
     check_writable(path)
     groups = result_to_groups(result)
@@ -27,7 +26,7 @@ def save(result: BaseResult, path: FilePath) -> None:
     write_atomically(path, sealed(to_netcdf(groups)))
 
 
-def load(path: FilePath, *, comparison: type[BaseComparison], contrast: type[BaseContrast]) -> Any:
+def load(path: FilePath, *, comparison: type[Comparison], contrast: type[Contrast]) -> Any:
     """Read what `save` wrote, in this format or an earlier one, as one of the given classes."""
     content = Path(path).read_bytes()
     try:

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.comparison.comparison import BaseComparison
 from gmle_ppl.comparison.reported import ReportedFit
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Check, Fit, Groups
 from gmle_ppl.interval import Estimate
@@ -54,7 +54,7 @@ class SavedNumbers(ReportedFit):
         return super()._answers(target, odds_ratio)
 
 
-def fit_to_groups(result: BaseComparison, row: str) -> Groups:
+def fit_to_groups(result: Comparison, row: str) -> Groups:
     """Return the groups of one row's fit. Its own saved form, if it has one, is under "own"."""
     fit = result.fits[row]
     if isinstance(fit, SavedNumbers):

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from gmle_ppl.comparison.comparison import BaseComparison
-from gmle_ppl.comparison.contrast import ARMS, BaseContrast
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.contrast import ARMS, Contrast
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Groups
 from gmle_ppl.saving.fits import fit_from_groups, fit_to_groups
 from gmle_ppl.saving.netcdf import below, under
@@ -24,11 +23,11 @@ _TABLES = {"table": "/estimates", "domain_rows": "/domains"}
 class Classes(NamedTuple):
     """What to build from a file."""
 
-    comparison: type[BaseComparison]
-    contrast: type[BaseContrast]
+    comparison: type[Comparison]
+    contrast: type[Contrast]
 
 
-def result_to_groups(result: BaseResult) -> dict[str, xr.Dataset]:
+def result_to_groups(result: Comparison) -> dict[str, xr.Dataset]:
     """Return the groups that hold `result`. Fields without a group are attributes of the root."""
     if result.whole is not None:
         # A domain's fits are those of the whole.
@@ -38,12 +37,12 @@ def result_to_groups(result: BaseResult) -> dict[str, xr.Dataset]:
     parts = {field.name: getattr(result, field.name) for field in fields(result) if field.init}
     tables = {path: parts.pop(name) for name, path in _TABLES.items()}
     groups = {path: table_to_dataset(table) for path, table in tables.items() if table is not None}
-    if isinstance(result, BaseContrast):
+    if isinstance(result, Contrast):
         for arm in ARMS:
             groups |= under(arm, result_to_groups(parts.pop(arm)))
         return {"/": xr.Dataset(attrs={"kind": "Contrast", "fields": parts}), **groups}
 
-    assert isinstance(result, BaseComparison)
+    assert isinstance(result, Comparison)
     groups["/sample"] = sample_to_dataset(parts.pop("sample"))
     parts["fits"] = {}
     for number, row in enumerate(result.fits):
@@ -63,7 +62,7 @@ def result_from_groups(groups: Groups, classes: Classes) -> Any:
     parts = attrs["fields"] | {
         name: table_from_dataset(groups[path]) for name, path in _TABLES.items() if path in groups
     }
-    result: BaseResult
+    result: Comparison
     if attrs["kind"] == "Contrast":
         parts |= {arm: result_from_groups(below(groups, arm), classes) for arm in ARMS}
         result = classes.contrast(**parts)

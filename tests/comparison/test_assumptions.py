@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 
 import gmle_ppl as gp
-from gmle_ppl.comparison.tipping import CURVE_RATIOS, crossings
+from gmle_ppl.comparison.assumptions import CURVE_RATIOS, crossings
 
 # Two strata so large that p is known: 0.2 with half observed, and 0.7 with a quarter.
 P, SHARE = np.array([0.2, 0.7]), np.array([0.5, 0.25])

@@ -13,7 +13,7 @@ from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 
 from gmle_ppl.comparison.findings import Tipping
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.intervals import draw_intervals, label_estimates
 from gmle_ppl.report.plots.sources import (
@@ -183,7 +183,7 @@ def response_floor(
         Where to draw.
     """
     name, fit = first_fit(source, "gmle")
-    level = source.confidence_level if isinstance(source, BaseResult) else 0.95
+    level = source.confidence_level if isinstance(source, Comparison) else 0.95
     if fit.sample.parameter != "p":
         raise ValueError(f"this plot needs a model with a response rate, not {fit.sample.model}")
     table = fit.sensitivity(min_rates, relative=relative, confidence_level=level).sort_index()
@@ -217,7 +217,7 @@ def prior_sensitivity(source: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(source, pd.DataFrame):
         table = source
     else:
-        seed = source.seed if isinstance(source, BaseResult) else 0
+        seed = source.seed if isinstance(source, Comparison) else 0
         table = first_fit(source, "prior")[1].sensitivity(rng=seed)
     require_columns(table, ["estimate", "low", "high", "converged"], "Posterior.sensitivity")
     ax = style.prepared(ax, (6.0, 1.2 + 0.35 * len(table)))

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.report.plots import style
 from gmle_ppl.report.plots.sources import (
     first_fit,
@@ -36,7 +36,7 @@ _METRICS = {
 }
 
 
-def estimates(result: BaseResult, *, truth: float | None = None, ax: Axes | None = None) -> Axes:
+def estimates(result: Comparison, *, truth: float | None = None, ax: Axes | None = None) -> Axes:
     """Plot every estimate with its interval.
 
     Parameters
@@ -61,7 +61,7 @@ def estimates(result: BaseResult, *, truth: float | None = None, ax: Axes | None
 
 
 def domains(
-    result: BaseResult,
+    result: Comparison,
     *,
     estimators: Sequence[str] | None = None,
     ax: Axes | None = None,
@@ -105,7 +105,7 @@ def domains(
     return ax
 
 
-def label_estimates(ax: Axes, result: BaseResult) -> None:
+def label_estimates(ax: Axes, result: Comparison) -> None:
     """Name the axis of a result's estimates, and draw a line where a contrast's arms are equal."""
     label = f"{target_label(result)}, with {percent(result.confidence_level)} interval"
     ax.set_xlabel(label)

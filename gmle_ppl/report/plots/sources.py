@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gmle_ppl.comparison.findings import usable_fits
-from gmle_ppl.comparison.result import BaseResult
+from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.report.plots import style
@@ -26,7 +26,7 @@ _MEASURES = {
 }
 
 
-def require(source: object, kind: Any = BaseResult, what: str = "compare or contrast") -> Any:
+def require(source: object, kind: Any = Comparison, what: str = "compare or contrast") -> Any:
     """Return `source` if it is of this `kind`, which `what` makes."""
     if not isinstance(source, kind):
         raise ValueError(f"this plot needs a result of {what}; got {type(source).__name__}")
@@ -55,7 +55,7 @@ def fits_of(source: object, *, whole: bool = True) -> dict[str, Any]:
     if isinstance(source, Fit):
         method = f"gmle_{source.method}" if isinstance(source, GMLEFit) else ""
         return {method if method in style.COLOURS else source.kind or "fit": source}
-    result = require(source, BaseResult, "compare, or a fit")
+    result = require(source, Comparison, "compare, or a fit")
     if result.arms:
         raise ValueError("this plot needs one arm of a contrast, such as result.treated")
     return usable_fits(result.whole if whole and result.whole else result)

@@ -1,4 +1,4 @@
-"""Every estimator on one sample, or on the two arms of a study."""
+"""Every estimator on one sample or on the two arms of a study, and a saved result."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import Seed
-from gmle_ppl.api.results import Comparison, Contrast
+from gmle_ppl.atomic import FilePath
 from gmle_ppl.baselines.direct import checked_proportions
-from gmle_ppl.comparison.contrast import ARMS
+from gmle_ppl.comparison.contrast import ARMS, Contrast
 from gmle_ppl.comparison.domains import check_same_domains, with_domains
-from gmle_ppl.comparison.measures import MEASURES
+from gmle_ppl.comparison.measures import find_measure
 from gmle_ppl.comparison.registry import Choice, Estimator, chosen_estimators, default_names
-from gmle_ppl.comparison.result import whole_seed
+from gmle_ppl.comparison.result import Comparison, whole_seed
 from gmle_ppl.comparison.running import run_estimators
 from gmle_ppl.data.attempts import Attempts
 from gmle_ppl.data.sample import Sample
@@ -99,9 +99,7 @@ def compare(
     )
     rows = _rows([specified], estimators, posterior, prior)
     options = {"prior": prior, "progress": progress}
-    return run_estimators(
-        Comparison, specified, rows, float(confidence_level), whole_seed(rng), options
-    )
+    return run_estimators(specified, rows, float(confidence_level), whole_seed(rng), options)
 
 
 def contrast(
@@ -147,8 +145,7 @@ def contrast(
     0.5
     """
     check_level(confidence_level)
-    if measure not in MEASURES:
-        raise ValueError(f"measure must be one of {list(MEASURES)}; got {measure!r}")
+    find_measure(measure)
     ratios: Any = odds_ratio if isinstance(odds_ratio, Mapping) else dict.fromkeys(ARMS, odds_ratio)
     if not set(ratios) <= set(ARMS):
         raise ValueError(f"odds_ratio may name the arms {list(ARMS)}; got {list(ratios)}")
@@ -166,10 +163,33 @@ def contrast(
     rows, seed = _rows(arms, estimators, posterior, prior), whole_seed(rng)
     options = {"prior": prior, "progress": progress}
     first, second = (
-        run_estimators(Comparison, arm, rows, float(confidence_level), whole_seed(own), options)
+        run_estimators(arm, rows, float(confidence_level), whole_seed(own), options)
         for arm, own in zip(arms, np.random.SeedSequence(seed).spawn(2), strict=True)
     )
     return Contrast.of(first, second, measure, seed)
+
+
+def load(path: FilePath) -> Comparison | Contrast:
+    """Read a result that ``result.save`` wrote. Nothing is refitted, and no code in it is run.
+
+    Parameters
+    ----------
+    path
+        The netCDF file.
+
+    Returns
+    -------
+    Comparison or Contrast
+        With its data, fits, trace and domains.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a saved result, is damaged, or has a newer format.
+    """
+    from gmle_ppl import saving
+
+    return saving.load(path, comparison=Comparison, contrast=Contrast)
 
 
 def _rows(

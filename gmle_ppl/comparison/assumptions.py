@@ -1,13 +1,13 @@
-"""The ladder of assumptions about those who were not observed, from the weakest."""
+"""Assumptions about those who were not observed: their ladder, and their tipping points."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gmle_ppl._types import FloatArray
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.specification import Specification
-from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Summary
 
 type OddsRatios = tuple[float, float]
@@ -20,12 +20,22 @@ _RANGES = {
 # Two fits are tried: the middle floor, then the one above it or, if it is rejected, below.
 _LOW_FLOOR, _MIDDLE_FLOOR, _HIGH_FLOOR = 0.1, 0.25, 0.5
 
+_STEPS = np.array([0.3, 0.65, 1.05, 1.5, 2.1, 2.9, 3.9, 5.3, 7.3, 10.0])
+_LOG_RATIOS = np.concatenate([-_STEPS[::-1], [0.0], _STEPS])
+
+CURVE_RATIOS = np.exp(_LOG_RATIOS)
+"""Where a result is evaluated. It is smooth enough in the log odds ratio to be interpolated."""
+
+MAP_RATIOS = CURVE_RATIOS[4:-4]
+
+_HALVINGS = 40
+
 
 def climb(
     sample: Sample, summary: Callable[[OddsRatios, float], Summary | None], *, floors: bool
 ) -> dict[str, Summary]:
     """Return each rung by name. ``summary(odds_ratio, floor)`` is None for a rejected floor."""
-    ranges = {**(_RANGES if isinstance(sample, Strata) else {}), "ignorable response": _IGNORABLE}
+    ranges = {**(_RANGES if sample.units == "strata" else {}), "ignorable response": _IGNORABLE}
     rungs: dict[str, Any] = {name: summary(ratios, 0.0) for name, ratios in ranges.items()}
     unfloored, floored = rungs["ignorable response"], {}
 
@@ -68,3 +78,24 @@ def assumptions_in_force(spec: Specification) -> list[str]:
             f"every response rate is at least {spec.min_relative_rate:g} of the predicted one"
         )
     return sentences
+
+
+def crossings(curves: FloatArray, value: float) -> FloatArray:
+    """Return where each rising curve, a column of values at `CURVE_RATIOS`, reaches `value`.
+
+    That is 0 for one that is always above the value, and infinity for one always below it.
+    """
+    above = curves >= value
+    first = np.argmax(above, axis=0)
+    # A cubic through the four nearest points, searched by halving between the middle two.
+    nearest = (first - 2).clip(0, len(curves) - 4) + np.arange(4)[:, None]
+    x, y = _LOG_RATIOS[nearest], np.take_along_axis(curves, nearest, axis=0)
+    powers = x.T[..., None] ** np.arange(4)
+    cubic = np.linalg.solve(powers, np.nan_to_num(y, posinf=1e300).T[..., None])[..., 0].T
+    low, high = _LOG_RATIOS[(first - 1).clip(0)], _LOG_RATIOS[first]
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        reached = np.polynomial.polynomial.polyval(middle, cubic, tensor=False) >= value
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    unknown = np.isnan(curves).any(axis=0)
+    return np.select([unknown, above[0], ~above.any(axis=0)], [np.nan, 0, np.inf], np.exp(high))
