@@ -29,6 +29,9 @@ KEY_SPREAD = LogNormal(0.25, 0.8)
 SLOPE_SPREAD = LogNormal(0.12, 0.8)
 """Of the coefficient of a standardised predictor, or of the logarithm of size."""
 
+FIXED_SPREAD = LogNormal(2.5, 0.0)
+"""Of the coefficient of a standardised predictor in a formula. It is weak, as lme4 has none."""
+
 BASIS_SPREAD = LogNormal(0.035, 0.8)
 """Of the coefficients of a term with many columns, such as an area's composition."""
 

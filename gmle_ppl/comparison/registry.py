@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from numpy.random import Generator
@@ -15,6 +14,7 @@ from gmle_ppl.data.sample import Sample
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.fitting import fit_gmle
 from gmle_ppl.model import model_of
+from gmle_ppl.validation import suggestion
 
 type Function = Callable[[Any, Generator], Any]
 type Choice = str | Sequence[str] | Mapping[str, str | Function]
@@ -196,8 +196,7 @@ def _estimator_for(value: Any) -> Estimator:
         return Estimator("", value)
     if isinstance(value, str) and value in ESTIMATORS:
         return ESTIMATORS[value]
-    near = get_close_matches(str(value), ESTIMATORS, 1)
     raise ValueError(
-        f"unknown estimator {value!r}; choose from {list(ESTIMATORS)}"
-        + (f". Did you mean {near[0]!r}?" if near else "")
+        f"unknown estimator {value!r}{suggestion(value, ESTIMATORS)}; "
+        f"choose from {list(ESTIMATORS)}"
     )

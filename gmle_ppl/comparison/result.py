@@ -68,7 +68,7 @@ def strict_json(plain: Any) -> str:
 
 def specification_lines(facts: Mapping[str, Any]) -> list[str]:
     """Return a heading's lines on the terms and the assumptions, where there are any."""
-    terms = [f"Terms: {', '.join(map(str, facts['terms']))}"] if facts["terms"] else []
+    terms = [f"Terms: {' + '.join(map(str, facts['terms']))}"] if facts["terms"] else []
     return [*terms, *(f"Assuming: {sentence}" for sentence in facts["assumptions"])]
 
 
@@ -306,16 +306,11 @@ class Comparison:
             )
         if unseen := [str(k) for k, part in (self.separate_domains or {}).items() if part is None]:
             notes.append(f"Domains with no observations, so no estimate: {', '.join(unseen)}.")
-        if sample.spec.by and 1 < len(self._labels) < len(sample):
-            names = [name for name in sample.spec.by if name not in model_of(sample).terms.labels]
-            # A key that only renames the levels of a term has its effects already.
-            codes: Any = self._domain_target.domains
-            terms = (term.codes for term in model_of(sample).terms.outcome if term.kind == "pooled")
-            if names and not any(np.array_equal(codes, each) for each in terms):
-                notes.append(
-                    f"Not among the terms: {', '.join(map(str, names))}. So the model-based rows "
-                    "pull each domain toward the others, and their intervals may be too short."
-                )
+        if sample.spec.by and sample.spec.covariates == () and 1 < len(self._labels) < len(sample):
+            notes.append(
+                f"Not among the terms: {', '.join(map(str, sample.spec.by))}. So the model-based "
+                "rows shrink each domain toward the others, and their intervals may be too short."
+            )
         return tuple(notes)
 
     @property

@@ -54,6 +54,7 @@ class Sample(metaclass=_FrozenOnceMade):
     keys: Mapping[str, NDArray[Any]] = MappingProxyType({})
     covariates: tuple[str, ...] = ()
     predictors: tuple[str, ...] = ()
+    categories: Mapping[str, NDArray[Any]] = MappingProxyType({})
     size: FloatArray | None = None
     invited: IntArray | None = None
     survey: Survey | None = None

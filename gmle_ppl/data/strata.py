@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
 from gmle_ppl.data.effective import design_effect, effective_counts
-from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.keys import find_key, number_levels, split_categorical
 from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.data.specification import Specification
 from gmle_ppl.data.survey import Survey
@@ -39,12 +39,16 @@ class Strata(ProportionSample):
         A name for each stratum, used in errors and output.
     keys
         Columns that describe the strata: the covariates, and what ``compare(by=...)`` may name.
+        A pandas Categorical is a category even if it holds numbers, and keeps any order.
     index
         The pandas index by which a later ``by=`` is aligned. By default that of the columns.
     covariates
         The keys to use as covariates by default, if not all of them.
     predictors
         The keys that measure something, and so get a slope and not an effect for each value.
+    categories
+        The same as a Categorical says, for plain columns: the keys that are categories, each with
+        its levels in order, or with an empty list if they have no order.
     margins
         The keys of each margin, if the sizes were raked to margins and not given cell by cell.
     survey
@@ -74,6 +78,7 @@ class Strata(ProportionSample):
         index: ArrayLike | None = None,
         covariates: Sequence[str] | None = None,
         predictors: Sequence[str] = (),
+        categories: Mapping[str, ArrayLike] | None = None,
         margins: Sequence[tuple[str, ...]] = (),
         survey: Survey | None = None,
         from_people: bool = False,
@@ -88,7 +93,12 @@ class Strata(ProportionSample):
         named = {f"keys[{key!r}]": values for key, values in columns.items()}
         shared = check_same_order(**counts, labels=labels, **named)
         self.labels = None if labels is None else _names(labels, "labels", length)
-        self.keys = {key: _names(values, key, length) for key, values in columns.items()}
+        self.keys, self.categories = {}, {}
+        for key, column in columns.items():
+            values, order = split_categorical(column)
+            self.keys[key] = _names(values, key, length)
+            if (order := (categories or {}).get(key) if order is None else order) is not None:
+                self.categories[key] = _names(order, key, np.size(order))
         index = shared if index is None else index
         self.index = None if index is None else _names(index, "index", length)
         usual = self.keys if covariates is None else covariates

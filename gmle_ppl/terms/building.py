@@ -1,62 +1,40 @@
-"""Turn the strata's keys, sizes and kappa into the terms of a design."""
+"""Turn the strata's keys, sizes and kappa into terms. docs/terms.md gives the rules."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from numbers import Real
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from gmle_ppl import priors
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.keys import find_key
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.grouping import group_index, size_steps
-from gmle_ppl.limits import MAX_COEFFICIENTS, refuse_above
-from gmle_ppl.terms.formula import Request, parse_formula
-from gmle_ppl.terms.term import Kind, Term, Terms
-from gmle_ppl.validation import MISSING_LEVEL
+from gmle_ppl.limits import MAX_COEFFICIENTS, MAX_MATRIX_ENTRIES, refuse_above
+from gmle_ppl.terms.term import Term, Terms
+from gmle_ppl.terms.variable import Request, Variable, crossed, variable_of
 
 _MANY_LEVELS = 15
-_LEAST_FOR_TREND = 4
 _BEND_LENGTH = 1.2  # in log size
 _NEGLIGIBLE_VARIANCE = 0.02
 _FURTHEST_SCORE = 4.0
 
 
-def build_terms(source: Sample) -> Terms:
-    """Return the terms for a formula, or for some names and the keys that define domains."""
-    covariates = source.covariates if source.spec.covariates is None else source.spec.covariates
-    by = () if source.spec.covariates == () else source.spec.by
+def build_terms(sample: Sample) -> Terms:
+    """Return the terms of the covariates, of the keys that define domains, and of size."""
+    requests, is_formula = _requests(sample)
+    pooled = _pooled(requests, len(sample))
+    keyed = pooled + _slopes(requests, pooled, is_formula)
     # A size that sums its own people's weights would leak their answers into the predictors.
-    size = None if source.exposure_estimated else source.size
-    if isinstance(covariates, str) and covariates not in source.keys:
-        requests = parse_formula(covariates, source.keys)
-    else:
-        names = [covariates] if isinstance(covariates, str) else covariates
-        # Size and kappa are terms in any case.
-        names = [name for name in names if name in source.keys or name not in ("size", "kappa")]
-        names = [find_key(source.keys, name, "covariates") for name in names]
-        requests = [Request(n, (source.keys[n],)) for n in by]
-        requests += [
-            Request(n, (source.keys[n],), None if n not in source.predictors else source.keys[n])
-            for n in dict.fromkeys(names)
-            if n not in by
-        ]
-        if len(by) > 1:
-            requests.append(Request(":".join(by), tuple(source.keys[name] for name in by)))
-        requests = [replace(request, adaptable=True) for request in requests]
-    keyed = _distinct([term for request in requests for term in _terms_for(request)])
-    pooled = [term for term in keyed if term.kind == "pooled"]
-    widths = sorted(term.width for term in keyed)
-    refuse_above(sum(widths[:-1]), MAX_COEFFICIENTS, "effects, apart from the largest key's,")
-    amounts = _size_terms("size", size)
-    if source.invited is not None and not _proportional(source.invited, size):
-        amounts += _size_terms("kappa", source.invited.clip(1).astype(float))
+    size = None if sample.exposure_estimated else sample.size
+    # A key may be called "size" too, as that of a firm is.
+    amounts = _size_terms("stratum size" if "size" in sample.keys else "size", size)
+    if sample.invited is not None and not _proportional(sample.invited, size):
+        amounts += _size_terms("kappa", sample.invited.clip(1).astype(float))
+    _check_width(keyed)
     composition = []
-    if size is not None and requests and requests[0].adaptable:
-        composition = [t for area in pooled for t in _composition(area, pooled, size)]
+    if size is not None and not is_formula:
+        composition = [term for area in pooled for term in _composition(area, pooled, size)]
     return Terms(
         response=(*keyed, *amounts),
         outcome=(*keyed, *composition, *amounts),
@@ -64,91 +42,153 @@ def build_terms(source: Sample) -> Terms:
     )
 
 
-def _terms_for(request: Request) -> list[Term]:
-    if request.adaptable and request.amount is not None:
-        request = replace(request, groups=())
-    coded = [number_levels(column) for column in request.groups]
-    if not coded:
-        return _slope(request.name, *number_levels(np.asarray(request.amount)), "slope")
-    codes, levels = coded[0]
-    if len(coded) > 1:
-        codes = group_index([codes for codes, _ in coded])
-        first = np.unique(codes, return_index=True)[1]
-        levels = [" / ".join(str(names[each[unit]]) for each, names in coded) for unit in first]
-    if request.amount is not None:
-        return _slopes_by_group(request.name, codes, levels, request.amount)
-    numbers = _as_numbers(levels) if request.adaptable else None
-    if len(levels) == codes.size:
-        # G already gives every stratum its own effect. Fractions measure something; ids do not.
-        measures = numbers is not None and np.any(np.nan_to_num(numbers) % 1)
-        return _slope(request.name, codes, levels, "slope") if measures else []
-    if len(levels) == 1:
-        return []
-    terms = [Term(request.name, "pooled", codes, levels, None, priors.KEY_SPREAD)]
-    if numbers is not None and len(levels) >= _LEAST_FOR_TREND:
-        # Whole numbers may be ages or mere codes, so the data decide on a trend.
-        terms += _slope(request.name, codes, levels, "trend")
-    return terms
+def _requests(sample: Sample) -> tuple[list[Request], bool]:
+    """Return what `by` and the covariates ask for, and whether the latter are a formula."""
+    given = sample.spec.covariates
+    if given == ():
+        return [], False
+    by = tuple(variable_of(sample, name) for name in sample.spec.by)
+    domains = [Request((), (each,), implied=True) for each in by]
+    domains += [Request((), by, implied=True)] * (len(by) > 1)
+    names = _names(given, sample) if isinstance(given, str) else given
+    if names is None and given is not None:
+        from gmle_ppl.terms.formula import read_formula
+
+        return domains + read_formula(str(given), sample), True
+    # Size and kappa are terms in any case.
+    amounts = {"size": sample.size, "kappa": sample.invited}
+    names = [name for name in names or () if name in sample.keys or amounts.get(name) is None]
+    named = [find_key(sample.keys, name, "covariates") for name in (*sample.spec.by, *names)]
+    variables = dict(zip(sample.spec.by, by, strict=True))
+    for name in (*named, *(sample.covariates if given is None else ())):
+        each = variables.get(name) or variable_of(sample, name)
+        # Whole numbers that all differ are taken for ids, unless the analyst names them.
+        if name in named or each.kind != "whole" or len(each.levels) < len(sample):
+            variables[name] = each
+    return domains + [Request((each,), implied=True) for each in variables.values()], False
 
 
-def _as_numbers(levels: Sequence[Any]) -> FloatArray | None:
-    if not all(isinstance(level, Real) or level == MISSING_LEVEL for level in levels):
-        return None
-    return np.array([np.nan if level == MISSING_LEVEL else level for level in levels], dtype=float)
+def _names(text: str, sample: Sample) -> list[str] | None:
+    """Read a name, or names with commas between. Return None for a formula."""
+    known = {str(key).lower() for key in sample.keys} | {"size", "kappa"}
+    if text.lower() in known:
+        return [text]
+    names = [name if name in sample.keys else name.strip() for name in text.split(",")]
+    listed = all(name.lower() in known for name in names) or ("," in text and "(" not in text)
+    return names if listed else None
 
 
-def _standardised(values: FloatArray) -> FloatArray:
-    """Scores by column, 0 where missing, and bounded so that no one level can set a slope."""
-    values = values / np.fmax(np.nanmax(np.abs(values), axis=0), 1e-300)
-    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
-    scores = centred / np.maximum(centred.std(axis=0), 1e-9)
+def _pooled(requests: Sequence[Request], strata: int) -> list[Term]:
+    """Return an effect for each level, or each combination of levels, of what is not measured."""
+    found: list[tuple[bool, Term]] = []
+    for variables, groups, implied in requests:
+        kinds = {each.kind for each in variables}
+        if "measurement" in kinds or (groups and "whole" in kinds):
+            continue
+        codes, levels, _ = crossed(variables + groups)
+        # G already gives every stratum its own effect, so only a formula can ask for another.
+        if len(levels) > 1 and (len(levels) < strata or not (implied or "whole" in kinds)):
+            name = _name(variables + groups)
+            term = Term(name, "pooled", codes, levels, None, priors.KEY_SPREAD)
+            found.append(("whole" in kinds, term))
+    # Of keys that only rename each other's levels one is kept: a state, and not its income.
+    kept: list[Term] = []
+    for _, term in sorted(found, key=lambda pair: pair[0]):
+        alike = (other.codes for other in kept if other.width == term.width)
+        if not any(group_index([codes, term.codes]).max() < term.width for codes in alike):
+            kept.append(term)
+    return [term for _, term in found if term in kept]
+
+
+def _slopes(requests: Sequence[Request], pooled: Sequence[Term], is_formula: bool) -> list[Term]:
+    """Return a slope in each request's numbers, and pooled slopes if it has categories too."""
+    prior = priors.FIXED_SPREAD if is_formula else priors.SLOPE_SPREAD
+    with_levels = {frozenset(term.name.split(":")) for term in pooled}
+    requested = {_parts(request.variables + request.groups) for request in requests}
+    terms: dict[tuple[frozenset[str], frozenset[str]], Term] = {}
+    for amounts, groups in (pair for request in requests for pair in _slopes_in(request)):
+        name, own, of_groups = _name(amounts), _parts(amounts), _parts(groups)
+        codes, levels, example = crossed(amounts + groups)
+        values = _product(amounts, example)
+        if groups:
+            # Without an effect for each group, the lines meet at 0, which must then stay in place.
+            scores = _standardised(values, centre=of_groups in requested)
+            basis = _by_group(scores, crossed(groups)[0][example])
+            name = f"{name}|{_name(groups)}"
+            term = Term(name, "random slope", codes, levels, basis, priors.KEY_SPREAD)
+        else:
+            scores = _standardised(values)
+            scores = scores if is_formula else _bounded(scores)
+            term = Term(
+                name, "trend" if own in with_levels else "slope", codes, levels, scores, prior
+            )
+        # A line through two levels that have their own effects would only repeat them.
+        repeats = own | of_groups in with_levels and len(crossed(amounts)[1]) <= 2
+        if scores.any() and not repeats:
+            terms.setdefault((own, of_groups), term)
+    return list(terms.values())
+
+
+def _slopes_in(request: Request) -> Iterator[tuple[tuple[Variable, ...], tuple[Variable, ...]]]:
+    """Yield the variables whose product has a slope, and the groups with which it varies."""
+    variables, groups, _ = request
+    amounts = tuple(each for each in variables if each.kind != "category")
+    categories = tuple(each for each in variables if each.kind == "category")
+    if amounts and not groups:
+        yield amounts, ()
+    if amounts and (categories or groups):
+        yield amounts, categories + groups
+    if len(variables) == len(categories) == 1 and not groups and variables[0].numbers is not None:
+        yield variables, ()
+
+
+def _name(variables: Sequence[Variable]) -> str:
+    return ":".join(each.name for each in variables)
+
+
+def _parts(variables: Sequence[Variable]) -> frozenset[str]:
+    """What a:b and b:a have in common."""
+    return frozenset(_name(variables).split(":") if variables else ())
+
+
+def _product(amounts: Sequence[Variable], strata: IntArray) -> FloatArray:
+    """Multiply the variables' columns in every combination. A blank counts as its column's mean."""
+    product = np.ones((strata.size, 1))
+    for each in amounts:
+        known = np.ma.masked_invalid(np.asarray(each.numbers))
+        numbers = np.where(known.mask, known.mean(axis=0).filled(0), known.data)
+        numbers /= np.abs(numbers).max(axis=0).clip(1e-300)
+        columns = numbers[each.codes[strata]]
+        product = (product[:, :, None] * columns[:, None]).reshape(strata.size, -1)
+    return product
+
+
+def _standardised(values: FloatArray, *, centre: bool = True) -> FloatArray:
+    """Give each column a mean square of 1. One that differs only by rounding becomes 0."""
+    values = values - centre * values.mean(axis=0)
+    scale = np.sqrt(np.mean(values**2, axis=0))
+    return values / np.where(scale > 1e-12, scale, np.inf)
+
+
+def _bounded(scores: FloatArray) -> FloatArray:
+    """Keep one far level, such as a capital city, from setting a slope or being set by it."""
     return _FURTHEST_SCORE * np.tanh(scores / _FURTHEST_SCORE)
 
 
-def _finite_numbers(name: str, levels: Sequence[Any]) -> FloatArray:
-    numbers = _as_numbers(levels)
-    if numbers is None or np.isinf(numbers).any():
-        raise ValueError(f"the covariate {name!r} needs finite numbers for a slope")
-    return numbers
+def _by_group(scores: FloatArray, groups: IntArray) -> sparse.csr_array:
+    """Put each row of scores in the columns of its group."""
+    rows, width = scores.shape
+    columns = groups[:, None] * width + np.arange(width)
+    return sparse.csr_array((scores.ravel(), columns.ravel(), np.arange(rows + 1) * width))
 
 
-def _slope(name: str, codes: IntArray, levels: Sequence[Any], kind: Kind) -> list[Term]:
-    if len(levels) == 1:
-        return []
-    basis = _standardised(_finite_numbers(name, levels))[:, None]
-    return [
-        Term(
-            name,
-            kind,
-            codes,
-            levels,
-            basis,
-            priors.SLOPE_SPREAD if kind == "slope" else priors.BASIS_SPREAD,
-        )
-    ]
-
-
-def _slopes_by_group(
-    name: str, groups: IntArray, labels: Sequence[Any], amount: NDArray[Any]
-) -> list[Term]:
-    values, levels = number_levels(amount)
-    codes = group_index([groups, values])
-    first = np.unique(codes, return_index=True)[1]
-    refuse_above(first.size * len(labels), MAX_COEFFICIENTS**2, f"entries in the term {name!r}")
-    scores = _standardised(_finite_numbers(name, levels))[values[first]]
-    basis = scores[:, None] * (groups[first, None] == np.arange(len(labels)))
-    names = [f"{labels[groups[unit]]} / {levels[values[unit]]}" for unit in first]
-    return [Term(name, "slope", codes, names, basis, priors.SLOPE_SPREAD)]
-
-
-def _distinct(terms: Sequence[Term]) -> list[Term]:
-    """Drop a pooled term that only renames an earlier one's levels."""
-    kept: list[Term] = []
-    for term in terms:
-        twins = (t for t in kept if t.kind == term.kind == "pooled" and t.width == term.width)
-        if not any(group_index([t.codes, term.codes]).max() + 1 == t.width for t in twins):
-            kept.append(term)
-    return kept
+def _check_width(terms: Sequence[Term]) -> None:
+    """Refuse a model whose dense part, all but the widest key, would take too long to invert."""
+    widest = max((term.width for term in terms if term.basis is None), default=0)
+    rest = sum(term.width for term in terms) - widest
+    refuse_above(rest, MAX_COEFFICIENTS, "effects, apart from the largest key's,")
+    # Both links double each side.
+    refuse_above(4 * widest * rest, MAX_MATRIX_ENTRIES, "pairs of a level and another effect")
 
 
 def _composition(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[Term]:
@@ -166,7 +206,7 @@ def _composition(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[T
             # A key that is constant within each area, such as its region, has effects of its own.
             if shares.max(axis=1).min() < 1 - 1e-9:
                 columns.append(shares[:, 1:] if other.width == 2 else shares)
-    basis = _standardised(np.hstack(columns))
+    basis = _bounded(_standardised(np.hstack(columns)))
     return [Term(area.name, "composition", area.codes, area.levels, basis, priors.BASIS_SPREAD)]
 
 

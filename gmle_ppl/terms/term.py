@@ -9,7 +9,7 @@ from scipy import sparse
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.priors import LogNormal
 
-type Kind = Literal["pooled", "slope", "trend", "bend", "composition"]
+type Kind = Literal["pooled", "slope", "random slope", "trend", "bend", "composition"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,16 @@ class Term:
 
     @property
     def label(self) -> str:
-        """A name that no other term of the model has."""
-        return self.name if self.kind in ("pooled", "slope") else f"{self.name} ({self.kind})"
+        """A name that no other term of the model has, as in the table of effects."""
+        plain = self.kind in ("pooled", "slope", "random slope")
+        return self.name if plain else f"{self.name} ({self.kind})"
+
+    @property
+    def notation(self) -> str:
+        """How the term enters, as lme4 would write it. Those that lme4 lacks name their kind."""
+        if self.kind in ("pooled", "random slope"):
+            return f"(1|{self.name})" if self.kind == "pooled" else f"(0 + {self.name})"
+        return f"{self.kind}({self.name})" if self.prior.log_sd else self.name
 
     @property
     def width(self) -> int:
@@ -65,8 +73,8 @@ class Terms:
 
     @property
     def labels(self) -> list[str]:
-        """Every term's label, once."""
-        return list(dict.fromkeys(term.label for term in (*self.outcome, *self.response)))
+        """Every term's notation, once. Joined by plus signs, they state the model."""
+        return list(dict.fromkeys(term.notation for term in (*self.outcome, *self.response)))
 
     @property
     def codings(self) -> list[IntArray]:

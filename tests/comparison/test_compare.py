@@ -128,4 +128,4 @@ def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata():
     # The paper's recipe has no terms, so it is pulled.
     estimates = result.table.loc[["gmle", "posterior"], "estimate"]
     assert estimates.tolist() == pytest.approx([0.3] * 2, abs=error)
-    assert "Terms: kappa" in result.heading
+    assert "Terms: trend(kappa) + bend(kappa)" in result.heading

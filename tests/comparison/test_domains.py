@@ -14,7 +14,7 @@ def collapsed(strata, by, **options):
 
 def test_covariates_add_rows_and_are_named(by_area):
     assert list(by_area.table.index) == ["naive", "collapse", "raking", "mrp", "gmle", "gmle_em"]
-    assert "Terms: area, age, sex, size" in by_area.heading
+    assert by_area.heading[-1].startswith("Terms: (1|area) + (1|age) + (1|sex) + ")
     effects = by_area.effects.loc["age"]
     # The old have 1.5 more on the logit, and ten times the response.
     gaps, errors = effects.loc["old"] - effects.loc["young"], np.hypot(*effects.iloc[1:].to_numpy())
@@ -65,9 +65,8 @@ def test_json_has_every_domain(by_area):
 
 def test_a_note_says_when_by_is_not_among_the_terms(poll, by_area):
     assert not by_area.notes
-    for covariates in ([], "(1|age)"):
-        result = gp.compare(poll[0], by="area", covariates=covariates, estimators=["naive"])
-        assert "Not among the terms: area." in result.notes[0]
+    result = gp.compare(poll[0], by="area", covariates=[], estimators=["naive"])
+    assert "Not among the terms: area." in result.notes[0]
 
 
 @pytest.fixture

@@ -116,7 +116,7 @@ def test_a_registered_estimator_serves_compare_contrast_and_studies(monkeypatch)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"estimators": ["gmel"]}, "Did you mean 'gmle'"),
+        ({"estimators": ["gmel"]}, "did you mean 'gmle'"),
         ({"estimators": []}, "at least one row"),
         ({"estimators": [laplace]}, "give each function a name"),
         ({"estimators": ["posterior"], "posterior": False}, "posterior=False leaves out"),

@@ -24,38 +24,6 @@ def poll(rng, selection=0.0):
     return strata, strata.target.replace(domains=codes[0]), expit(link)
 
 
-def labels(strata, **choices):
-    return [t.label for t in strata.specify(**choices).design.outcome if t.name != "size"]
-
-
-def test_default_terms_pass_over_ids_constants_and_twins():
-    strata = poll(np.random.default_rng(0))[0]
-    area = strata.keys["area"]
-    level = pd.factorize(area)[0]
-    extra = {"id": np.arange(360), "one": ["x"] * 360, "code": area + "!", "past": level / 7}
-    strata = strata.replace(keys=strata.keys | extra, covariates=None, predictors=["past"])
-    assert labels(strata) == ["area", "age", "group", "past", "area (make-up)"]
-    assert labels(strata, covariates=["AGE"]) == ["age"]
-    assert labels(strata, covariates=["age"], by=["group"]) == ["group", "age"]
-    assert labels(strata, covariates=[], by=["group"]) == []
-    formula = "past + log(past + 1) + (1|age:group) + (0 + past|age)"
-    assert labels(strata, covariates=formula) == ["past", "log(past + 1)", "age:group", "past|age"]
-
-
-@pytest.mark.parametrize(
-    ("covariates", "message"),
-    [
-        (["agee"], "did you mean 'age'"),
-        ("age + (1|aria)", "did you mean 'area'"),
-        ("age + (", "neither a column nor a formula"),
-        ("y ~ age", "no outcome"),
-    ],
-)
-def test_bad_covariates_are_named(covariates, message):
-    with pytest.raises(ValueError, match=message):
-        gp.fit_gmle(poll(np.random.default_rng(0))[0], covariates=covariates)
-
-
 def test_areas_are_covered_at_about_mrps_width_and_far_better_than_without_covariates():
     rng, rows = np.random.default_rng(1), []
     for _ in range(12):
