@@ -9,16 +9,16 @@ import gmle_ppl as gp
 from gmle_ppl.baselines.mrp import fit_mrp
 
 
-def poll(rng, selection=0.0):
-    """30 areas by 3 ages by 4 groups. Response follows logit p with the slope `selection`."""
+def poll(rng, selection=0.0, spread=0.2):
+    """30 areas by 3 ages by 4 groups. Log response follows a cell's own effect by `selection`."""
     keys = pd.MultiIndex.from_product([range(30), list("abc"), list("wxyz")])
     keys = keys.to_frame(index=False, name=["area", "age", "group"])
     codes = [pd.factorize(keys[name])[0] for name in keys]
     effects = [rng.normal(0, 0.4, code.max() + 1) for code in codes]
     link = sum(effect[code] for effect, code in zip(effects, codes, strict=True))
-    link += rng.normal(0, 0.2, 360)
+    link += (own := rng.normal(0, spread, 360))
     size = rng.lognormal(6, 0.6, 360)
-    trials = rng.poisson(2.5 * size / size.mean() * np.exp(selection * (link - link.mean())))
+    trials = rng.poisson(2.5 * size / size.mean() * np.exp(selection * own))
     keys["area"] = keys["area"].map("area {:02}".format)
     strata = gp.Strata(rng.binomial(trials, expit(link)), trials, size=size, keys=keys)
     return strata, strata.target.replace(domains=codes[0]), expit(link)
@@ -47,7 +47,7 @@ def test_areas_are_covered_at_about_mrps_width_and_far_better_than_without_covar
 def test_response_corrects_a_bias_that_mrp_keeps():
     rng, errors = np.random.default_rng(2), []
     for _ in range(12):
-        strata, areas, p = poll(rng, selection=1.0)
+        strata, areas, p = poll(rng, selection=1.0, spread=0.8)
         fits = gp.fit_gmle(strata), fit_mrp(strata)
         errors.append([np.mean((f.estimates(areas, 1.0) - areas.average(p)) ** 2) for f in fits])
     ours, mrp = np.sqrt(np.mean(errors, axis=0))

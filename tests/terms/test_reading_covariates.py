@@ -128,8 +128,8 @@ def test_a_categorical_stays_one_in_plain_arrays():
 def test_the_heading_lists_every_term_and_effects_keep_plain_names():
     result = gp.compare(gp.datasets.flights_by_route(), estimators=["gmle"], posterior=False)
     assert (
-        "Terms: (1|carrier) + (1|dest) + (1|month) + trend(month) + composition(carrier) + "
-        "composition(dest) + trend(size) + bend(size)"
+        "Terms: (1|carrier) + (1|dest) + (1|month) + trend(month) + slope(distance) + "
+        "composition(carrier) + composition(dest) + trend(size) + bend(size)"
     ) in result.heading
     assert result.effects.loc["month"].index.tolist() == list(range(1, 13))
 
