@@ -15,7 +15,7 @@ from gmle_ppl.bayes.convergence import diagnose
 from gmle_ppl.simulation import paper_designs
 from tests.bayes.simulators import MODELS, histogram, ranks, simulate, uniformity
 
-QUANTITIES = ("mean_p", "area", "concentration", "slope", "p_spread", "coupling")
+QUANTITIES = ("mean_p", "area", "concentration", "slope", "p_spread")
 _ONE_CHAIN = {"chains": 1, "draws": 400}
 
 

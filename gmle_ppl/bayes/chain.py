@@ -1,192 +1,198 @@
-"""One Markov chain of the compiled sampler."""
+"""One Markov chain of the compiled sampler: where it starts, and how it moves."""
 
 import numpy as np
-from scipy.special import logit
+from scipy import sparse
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.entry import advance
-from gmle_ppl.bayes.kernel.hamiltonian import DYNAMICS
-from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Terms, Workspace
-from gmle_ppl.bayes.problem import Problem, blank_members, blank_table
-from gmle_ppl.bayes.variables import (
-    count_components,
-    draw_prior,
-    mixtures_at,
-    normal_forms,
-    split_variables,
-    spreads,
-)
-from gmle_ppl.terms.matrix import column_blocks
+from gmle_ppl.bayes.kernel.layout import RATE, Motion, P, Pools, Workspace
+from gmle_ppl.bayes.problem import Problem, Regression, aligned_table
+from gmle_ppl.gmle.normal_fit import fit_normal
+from gmle_ppl.grouping import group_index
 
-_NODES = 160
-_MOST_WHITENED, _MOST_LOADINGS = 400, 5_000_000
-_LEAST_EIGENVALUE = 0.02
 _FIRST_STEP = 0.4
+_REGRESSION_LEAPS = (4, 8)  # the outcome's effects matter more to a target, and cost less
+_MOST_WHITENED = 400
+_LEAST_EIGENVALUE = 0.02
+_POOL_WIDTH = 3.5
 _FIRST_MOVE_TERMS = 1_500_000
 """Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
 
 
+class Start:
+    """What the chains of a problem share: its fit with a normal G, and what that says of scales.
+
+    Started at 0, effects that large counts pin down would be taken up by G's atoms for good.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, cells = problem, problem.cells
+        self.modes, self.log_spreads, self.information, self.whitening = [], [], [], []
+        normal = fit_normal(problem.model) if problem.has_terms else None
+        for link, regression in enumerate(problem.regressions):
+            mode, spreads, weights = np.zeros(0), np.zeros(0), np.zeros(len(cells))
+            if normal and regression.terms:
+                places = {(i, term.label): j for j, (i, term) in enumerate(normal.matrix.blocks)}
+                own = [places[link, term.label] for term in regression.terms]
+                blocks, data = list(normal.matrix.blocks.values()), cells[normal.names[link]]
+                mode = np.concatenate([normal.coefficients[blocks[j]] for j in own])
+                spreads = normal.spreads[own]
+                links = normal.offsets[link, problem.order] + normal.intercepts[link]
+                weights = (
+                    cells.counts * data.family.derivatives(data.total, data.exposure, links)[1]
+                )
+            centre_sd = problem.form.prior[at.SD, at.RATE_CENTRE + link]
+            information, whitening = _scales(regression, weights, spreads, centre_sd)
+            self.modes.append(mode)
+            self.log_spreads.append(np.log(spreads))
+            self.information.append(information)
+            self.whitening.append(whitening)
+
+    def position(self, components: int, rng: np.random.Generator) -> FloatArray:
+        """Return effects near their mode, and atoms near randomly chosen cells."""
+        problem, cells = self.problem, self.problem.cells
+        position = problem.draw_prior(components, 1, rng)[0]
+        free = problem.split(position)
+        free["hyper_z"] *= 0.5
+        for link, regression in enumerate(problem.regressions):
+            spread_z, effect_z = (free[name] for name in regression.variables)
+            mean, sd = regression.prior
+            spread_z[:] = ((self.log_spreads[link] - mean) / sd.clip(1e-9)).clip(
+                -3, 3
+            ) + spread_z / 4
+            spread = regression.spreads(free)
+            noise = rng.standard_normal(spread.size) / np.sqrt(self.information[link] + spread**-2)
+            effect_z[:] = (self.modes[link] + noise) / spread
+        rows = rng.choice(len(cells), components, p=cells.counts / cells.counts.sum())
+        data = [each.select(rows) for each in (problem.response, problem.outcome)]
+        links = np.array([each.family.rough_link(each.total, each.exposure) for each in data])
+        links += rng.standard_normal(links.shape) / np.sqrt(data[P].exposure + 4)
+        links -= np.concatenate(problem.offsets(problem.mixtures(position).effect[None], rows))
+        hypers = problem.hyperparameters(position)
+        free["rate_z"][:] = (links[RATE] - hypers[at.RATE_CENTRE]) / np.exp(hypers[at.RATE_SPREAD])
+        excess = links[P] - hypers[at.P_CENTRE] - hypers[at.SLOPE] * free["rate_z"]
+        free["p_z"][:] = excess / np.exp(hypers[at.P_SPREAD])
+        return position
+
+
+def _scales(
+    regression: Regression, weights: FloatArray, spreads: FloatArray, centre_sd: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return each effect's information, and the inverse root of the correlation of a link's move.
+
+    A key, its trend and its composition can all explain the same thing, and with large counts they
+    then move only together. With very many effects the matrix would cost more than it saves.
+    """
+    rows, levels = regression.indicators, regression.loadings.shape[0]
+    others = sparse.csr_array(([centre_sd], ([0], [0])), (levels, 1 + spreads.size))
+    loadings = sparse.hstack([others, regression.loadings], format="csr")
+    through = (rows.T * weights) @ rows
+    uncentred = loadings[1:, 1 + spreads.size :]
+    information = ((through[1:, 1:] @ uncentred) * uncentred).sum(axis=0)
+    information -= (through[[0], 1:] @ uncentred).toarray()[0] ** 2 / max(weights.sum(), 1e-300)
+    if not 0 < information.size <= _MOST_WHITENED:
+        return information.clip(0), np.empty((0, 0))
+    # The spreads may fall, which stiffens the prior.
+    precision = np.append(np.ones(1 + spreads.size), (spreads[regression.term_of] / 2) ** -2)
+    fisher = (loadings.T @ through @ loadings).toarray() + np.diag(precision)
+    roots = np.sqrt(fisher.diagonal())
+    values, vectors = np.linalg.eigh(fisher / np.outer(roots, roots))
+    return information.clip(0), vectors / np.sqrt(values + _LEAST_EIGENVALUE) @ vectors.T
+
+
 class Chain:
-    """A position, its tuning and its own random numbers."""
+    """A position, its tuning and its own random numbers. `leaps` are those of G's move."""
 
-    def __init__(self, problem: Problem, position: FloatArray, rng: np.random.Generator) -> None:
-        self.problem = problem
-        self.rng = rng
-        self._step, self._whitening = _FIRST_STEP, whitening(problem, position)
-        self._place(position)
+    def __init__(self, start: Start, components: int, rng: np.random.Generator) -> None:
+        self.start, self.problem, self.rng = start, start.problem, rng
+        self._place(start.position(components, rng), components)
 
-    def _place(self, position: FloatArray) -> None:
-        self.position = position
-        self.components = count_components(self.problem, position)
-        self._terms, self._form, self._work = kernel_arrays(self.problem, self.components)
-        self._dynamics = np.ones((DYNAMICS, position.size))
-        nodes = self._work.nodes.shape[1]
-        rows = self.problem.form.seen + nodes if nodes else len(self.problem.cells)
+    def _place(self, position: FloatArray, components: int) -> None:
+        problem, counts = self.problem, self.problem.columns[at.COUNT]
+        self.position, self.components = position, components
+        self.form, self.terms, table, members = problem.for_kernel(
+            components, np.arange(counts.size), counts
+        )
+        atoms, given = np.zeros((at.ATOM_FIELDS, components)), np.zeros((at.GIVEN, len(members)))
+        self.work = Workspace(table, atoms, np.zeros(at.HYPERS), members, given)
+        self.pools = _pools(problem, components)
+        self._motions = []
+        for link, terms in enumerate(self.terms):
+            terms.effects[at.INFORMATION] = self.start.information[link]
+            size = terms.prior.shape[1] + terms.term_of.size
+            self._motions.append(_motion(size, self.start.whitening[link], _REGRESSION_LEAPS[link]))
+        self._motions.append(_motion(at.HYPERS + 3 * components - 1, np.empty((0, 0)), 0))
+        self.leaps = 1
+        self.run(0, tuning=False)
+        self.leaps = min(_default_leaps(problem), max(_FIRST_MOVE_TERMS // self._leap_cost, 1))
+
+    @property
+    def _leap_cost(self) -> int:
+        pools = np.count_nonzero(self.pools.table[at.COUNT])
         # The sticks cost about as much as 32 cells.
-        self._leap_cost = (rows + 32) * self.components
-        affordable = max(_FIRST_MOVE_TERMS // self._leap_cost, 1)
-        self.leaps = min(default_leaps(self.problem), affordable)
+        return int((pools or len(self.problem.cells)) + 32) * self.components
 
     @property
     def cost(self) -> int:
         """The work in one draw, in likelihood terms. Unlike a clock, it keeps runs reproducible."""
-        return self._leap_cost * (self.leaps + 2) + 2 * self._work.table.size
+        return self._leap_cost * self.leaps + 4 * self.work.table.size
 
     def run(self, draws: int, *, tuning: bool) -> FloatArray:
         """Return the next positions, one a row, each followed by its chance of acceptance."""
-        problem, found = self.problem, np.empty((draws, self.position.size + 1))
-        position = rescaled(problem, self.position, 1)
+        found = np.empty((draws, self.position.size + 1))
         # Scales and step can be learned from shorter moves.
         leaps = -(-self.leaps // 2) if tuning else self.leaps
-        self._step = advance(
-            problem.priors, self._terms, self._form, position, self._work, self._dynamics,
-            self._whitening, self._step, leaps, tuning, self.rng, found,
+        motions = (*self._motions[:2], self._motions[2]._replace(leaps=leaps))
+        advance(
+            self.form, self.terms, self.work, self.pools, motions, self.position, tuning, self.rng,
+            found,
         )  # fmt: skip
-        self.position = rescaled(problem, position, -1)
-        return rescaled(problem, found, -1)
+        return found
 
     def widen(self, components: int) -> None:
         """Break the last stick further, with new sticks and atoms from the prior."""
-        wider = draw_prior(self.problem, components, 1, self.rng)[0]
-        variables = split_variables(self.problem, wider)
-        for name, values in split_variables(self.problem, self.position).items():
-            variables[name][: values.size] = values
-        self._place(wider)
+        wider = self.problem.draw_prior(components, 1, self.rng)[0]
+        free = self.problem.split(wider)
+        for name, values in self.problem.split(self.position).items():
+            free[name][: values.size] = values
+        self._place(wider, components)
 
 
-def rescaled(problem: Problem, positions: FloatArray, direction: int) -> FloatArray:
-    """Return positions with their effects in the kernel's units, or with -1 back in the model's."""
-    positions, first = positions.copy(), problem.layout.first_effect
-    ratio = 1 + problem.priors.information * spreads(problem, positions) ** 2
-    positions[..., first : first + ratio.shape[-1]] *= ratio ** (direction / 2)
-    return positions
+def _motion(size: int, whitening: FloatArray, leaps: int) -> Motion:
+    return Motion(np.ones((at.DYNAMICS, size)), whitening, np.array([_FIRST_STEP]), leaps)
 
 
-def kernel_arrays(problem: Problem, components: int) -> tuple[Terms, Form, Workspace]:
-    """Allocate one chain's arrays."""
-    counts, layout = problem.columns[at.COUNT], problem.layout
-    terms, form, table = problem.for_kernel(components, np.arange(counts.size), counts)
-    tabulated = form.poisson and not problem.floors.any() and counts.size - form.seen > 2 * _NODES
-    work = Workspace(
-        table,
-        blank_table(_NODES, components) if tabulated else np.empty((0, 0)),
-        np.zeros((at.ATOM_FIELDS, components)),
-        np.zeros(layout.first_effect + layout.term_of.size),
-        blank_members(counts, components),
-    )
-    return terms, form, work
+def _pools(problem: Problem, components: int) -> Pools:
+    """Say which cells may pool. Without terms they are as few as they can be already.
 
-
-def whitening(problem: Problem, position: FloatArray) -> FloatArray:
-    """Return the inverse root of the Fisher correlation of a position's entries before the sticks.
-
-    A trend, a bend and the coupling can all explain the same thing, and with large counts they then
-    move only together. With very many effects the matrix would cost more than it saves.
+    Pooling hides a variance of width^2 / 12 in the offsets, and the data know G's variance to about
+    1 / sqrt(n). So the width shrinks as the fourth root of n.
     """
-    layout, rows = problem.layout, np.arange(problem.form.seen)
-    first, effects = layout.first_effect, layout.term_of.size
-    if not 0 < effects <= min(_MOST_WHITENED, _MOST_LOADINGS / rows.size):
-        return np.empty((0, 0))
-    mixture, sd = mixtures_at(problem, position), problem.priors.normal[at.SD]
-    loadings = np.zeros((2, first + effects, rows.size))
-    loadings[:, first:] = layout.shifts(np.eye(effects), mixture.coupling, rows)
-    loadings[RATE, at.RATE_CENTRE], loadings[P, at.P_CENTRE] = sd[at.RATE_CENTRE], sd[at.P_CENTRE]
-    loadings[P, at.COUPLING] = sd[at.COUPLING] * mixture.effect @ loadings[RATE, first:]
-    # The spreads may fall, which stiffens the prior.
-    loadings[:, first:] *= spreads(problem, position)[:, None] / 2
-    loadings *= np.sqrt(problem.information[:, None, rows])
-    fisher = np.eye(first + effects) + sum(link @ link.T for link in loadings)
-    roots = np.sqrt(fisher.diagonal())
-    values, vectors = np.linalg.eigh(fisher / np.outer(roots, roots))
-    return vectors / np.sqrt(values + _LEAST_EIGENVALUE) @ vectors.T
+    response, outcome = problem.response, problem.outcome
+    rows = len(problem.cells) * problem.has_terms
+    width = _POOL_WIDTH / problem.cells.counts[: problem.form.seen].sum() ** 0.25
+    # A Poisson exposure acts as an offset, unless there is a floor.
+    as_offset = problem.form.families[RATE] == at.POISSON and not problem.form.floored
+    origin = np.log(response.exposure.clip(1e-300))
+    root = np.sqrt(outcome.exposure.clip(1))
+    keys = [response.total, origin * (not as_offset), problem.floors.clip(-at.FURTHEST_LINK)]
+    keys += [2 * root, 2 * outcome.total / root]
+    kind = group_index([outcome.exposure > 0, *(np.rint(key / width) for key in keys)])
+    slots = np.empty((1 << (2 * rows).bit_length(), 2), np.int64)
+    table = aligned_table(components, rows + -rows % at.LANES)
+    return Pools(table, kind, origin * as_offset, float(width), slots)
 
 
-def default_leaps(problem: Problem) -> int:
-    """Choose the trajectory's length.
+def _default_leaps(problem: Problem) -> int:
+    """Choose the length of G's move.
 
     The step shrinks as the root of the number of observed strata, and the distance to cover grows
     with the share of the population whose own data say little about its p.
     """
-    cells, aim = problem.cells, problem.sample.target
-    vague_share = np.bincount(problem.row_of_unit, aim.shares) @ (1 + cells["trials"]) ** -2.0
-    observed = cells.counts[: problem.form.seen].sum()
+    shares = np.bincount(problem.row_of_unit, problem.sample.target.shares)
+    vague_share = shares @ (1 + problem.response.total) ** -2.0
+    observed = problem.cells.counts[: problem.form.seen].sum()
     # With terms the target leans less on G, and shorter moves measure faster.
-    length = 0.55 if problem.design.covariates else 0.85 if problem.layout.terms else 1.5
-    least = 10 if problem.layout.terms else 6
-    return int(np.clip(1 + length * np.sqrt(observed * vague_share), least, 400))
-
-
-def starting_position(problem: Problem, components: int, rng: np.random.Generator) -> FloatArray:
-    """Start the effects at the regression's mode, and the atoms near randomly chosen cells."""
-    position = draw_prior(problem, components, 1, rng)[0]
-    position[: problem.layout.first_effect] *= 0.5
-    variables, cells = split_variables(problem, position), problem.cells
-    rows = rng.choice(len(cells), components, p=cells.counts / cells.counts.sum())
-    shifts = _start_effects(problem, position, rows)
-    events, chances = (
-        problem.columns[field : field + 2, rows] for field in (at.EVENTS, at.CHANCES)
-    )
-    poisson = problem.form.poisson
-    rate = (events[RATE] + 0.5) / (chances[RATE] + (not poisson))
-    links = np.array(
-        [np.log(rate) if poisson else logit(rate), logit((events[P] + 0.5) / (chances[P] + 1))]
-    )
-    links += rng.standard_normal(links.shape) / np.sqrt(chances[P] + 4) - shifts
-    hyper = normal_forms(problem, position)
-    z = (links[RATE] - hyper[at.RATE_CENTRE]) / np.exp(hyper[at.RATE_SPREAD])
-    p_excess = links[P] - hyper[at.P_CENTRE] - hyper[at.SLOPE] * z
-    variables["rate_z"][:], variables["p_z"][:] = z, p_excess / np.exp(hyper[at.P_SPREAD])
-    return position
-
-
-def _start_effects(problem: Problem, position: FloatArray, rows: np.ndarray) -> FloatArray:
-    """Set the regression's part of a position, and return the shifts of some rows.
-
-    Started at 0, effects that large counts pin down would be taken up by G's atoms for good.
-    """
-    layout, regression = problem.layout, problem.regression
-    if not layout.terms or regression is None:
-        return np.zeros((2, rows.size))
-    design = problem.sample.design
-    fitted: dict[tuple[int, str], list[FloatArray]] = {}
-    for link, terms, fit in (
-        (RATE, design.response, regression.response),
-        (P, design.outcome, regression.outcome),
-    ):
-        blocks = column_blocks(terms)
-        parts = [fit.coefficients[blocks[term]] for term in terms]
-        fitted |= {
-            (link, t.label): pair for t, *pair in zip(terms, parts, fit.spreads, strict=True)
-        }
-    effects, modes = zip(*(fitted[link, term.label] for link, term in layout.terms), strict=True)
-    variables, (mean, sd) = split_variables(problem, position), problem.priors.normal
-    scores = (np.log(modes) - mean[at.SPREADS :]) / sd[at.SPREADS :].clip(1e-9)
-    variables["spread_z"][:] = scores.clip(-3, 3) + variables["spread_z"] / 2
-    coupling = regression.outcome.coefficients[-2] * (sd[at.COUPLING] > 0)
-    variables["coupling_z"][:] = coupling / max(sd[at.COUPLING], 1e-9)
-    spread = spreads(problem, position)
-    noise = variables["effect_z"] / np.sqrt(problem.priors.information + spread**-2)
-    effect = np.concatenate(effects) + noise
-    variables["effect_z"][:] = (effect / spread).clip(-10, 10)
-    return np.concatenate(layout.shifts(variables["effect_z"][None] * spread, coupling, rows))
+    length = 0.85 if problem.has_terms else 1.5
+    return int(np.clip(1 + length * np.sqrt(observed * vague_share), 6, 400))

@@ -1,55 +1,55 @@
 """What every fit that consists of posterior draws has in common."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-from gmle_ppl._types import Atoms, Eta, FloatArray, IntArray
-from gmle_ppl.bayes import settings
-from gmle_ppl.bayes.convergence import diagnose, shortfalls
-from gmle_ppl.data.cells import group_index
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl._version import __version__
+from gmle_ppl.bayes.convergence import MAX_LAST_STICK_WEIGHT, MIN_BULK_ESS, diagnose, shortfalls
+from gmle_ppl.bayes.targets import Targets
 from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Check, Fit, Groups
+from gmle_ppl.grouping import group_index
 from gmle_ppl.interval import Interval
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.target import Target, finite_eta, with_unobserved
+from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
     from gmle_ppl.bayes.loo import LeaveOneOut
 
 DRAW = ("chain", "draw")
+STORED: Any = np.float32
+"""Long arrays of draws are kept in single precision, and results are computed from them as kept."""
 _TIE_BREAK = 1e-9
 
 
-def observed_share(sample: Sample) -> FloatArray:
-    """Return the share of each unit's people to whom an odds ratio does not apply."""
-    return sample.observed_share if isinstance(sample, Strata) else np.zeros(len(sample))
+def by_draw(values: Mapping[str, NDArray[Any]]) -> xr.Dataset:
+    """Return a group of quantities that are chains by draws."""
+    return xr.Dataset({name: (DRAW, each) for name, each in values.items()})
 
 
-def unit_values(
-    atoms: Atoms, observed: FloatArray, eta: Eta | None, odds_ratio: float
-) -> FloatArray:
-    """Return p under an odds ratio, or `eta` of that and the other parameters."""
-    p = with_unobserved(atoms["p"], observed, odds_ratio)
-    return p if eta is None else finite_eta(eta, {**atoms, "p": p})
+def build_trace(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> xr.DataTree:
+    """Return some groups as an ArviZ DataTree, with the run's attributes."""
+    attrs = {"inference_library": "gmle_ppl", "inference_library_version": __version__, **attrs}
+    coords = {name: np.arange(groups["posterior"].sizes[name]) for name in DRAW}
+    groups = {**groups, "posterior": groups["posterior"].assign_attrs(attrs)}
+    children = {name: group.assign_coords(coords) for name, group in groups.items()}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **children})
 
 
 def judged_target(sample: Sample) -> Target:
     """Return the sample's target, in the domains on the worst of which convergence is judged."""
-    if not (isinstance(sample, Strata) and sample.spec.by):
+    if not sample.spec.by:
         return sample.target
     codes = [number_levels(sample.keys[name])[0] for name in sample.spec.by]
     return sample.target.replace(domains=group_index(codes))
-
-
-def tails(confidence_level: float) -> list[float]:
-    """Return the quantiles of an equal-tailed interval."""
-    return [(1 - confidence_level) / 2, (1 + confidence_level) / 2]
 
 
 class DrawnFit(Fit):
@@ -58,33 +58,53 @@ class DrawnFit(Fit):
     def __init__(self, sample: Sample, trace: xr.DataTree) -> None:
         self.sample, self.trace = sample, trace
 
+    @property
     @abstractmethod
-    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray:
-        """Return posterior draws, chains by draws by domains."""
+    def targets(self) -> Targets:
+        """The source of every target's draws."""
 
     @abstractmethod
-    def _distinct_log_likelihood(self) -> tuple[FloatArray, IntArray]:
+    def _distinct_log_likelihood(self, outcome_only: bool) -> tuple[FloatArray, IntArray]:
         """Return the log-likelihood by chain, draw and distinct unit, and each unit's place."""
 
-    @abstractmethod
-    def _log_prior(self) -> xr.Dataset:
-        """Return the log prior density of each free variable."""
+    def _is_own(self, target: Target, odds_ratio: float) -> bool:
+        own = self.sample.target
+        plain = target.eta is None and target.domains is None and odds_ratio == 1
+        return plain and target.at_hand == own.at_hand and np.array_equal(target.shares, own.shares)
+
+    def _is_each_unit(self, target: Target) -> bool:
+        domains = target.domains
+        return target.at_hand and domains is not None and domains.max() + 1 == domains.size
+
+    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray:
+        if self._is_own(target, odds_ratio):
+            return self._mean_p[..., None]
+        return self.targets.draws(target, odds_ratio)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
+        linear = target.at_hand and target.eta is None and odds_ratio == 1
+        if linear and not self._is_own(target, 1):
+            # One set of means for every target makes domains add up, whatever their noise.
+            return target.average(self.targets.unit_means())
+        if self._is_each_unit(target):
+            return target.total(self.targets.each_unit(target, odds_ratio, [])[0])
         return self.target_draws(target, odds_ratio).mean(axis=(0, 1))
 
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
-        draws = self.target_draws(target, odds_ratio)
-        low, high = np.quantile(draws, tails(confidence_level), axis=(0, 1))
+        tails = [(1 - confidence_level) / 2, (1 + confidence_level) / 2]
+        if self._is_each_unit(target):
+            low, high = map(target.total, self.targets.each_unit(target, odds_ratio, tails)[1:])
+        else:
+            low, high = np.quantile(self.target_draws(target, odds_ratio), tails, axis=(0, 1))
         return low, high
 
     @property
     def draws(self) -> FloatArray:
         """Mean p, chains by draws."""
-        aim = self.sample.target
-        return self.target_draws(aim, aim.central_odds_ratio)[..., 0]
+        target = self.sample.target
+        return self.target_draws(target, target.central_odds_ratio)[..., 0]
 
     @property
     def _mean_p(self) -> FloatArray:
@@ -115,11 +135,11 @@ class DrawnFit(Fit):
     def problems(self) -> tuple[str, ...]:
         """A short phrase for each diagnostic that failed."""
         found = self.diagnostics
-        wanted = self.trace["posterior"].attrs.get("target_ess", settings.MIN_BULK_ESS)
+        wanted = self.trace["posterior"].attrs.get("target_ess", MIN_BULK_ESS)
         failed = [phrase for phrase, need in shortfalls(found, wanted).items() if not need < 1]
         if found["divergences"]:
             failed.append(f"divergences: {found['divergences']}")
-        if found.get("last_stick_weight", 0) >= settings.MAX_LAST_STICK_WEIGHT:
+        if found.get("last_stick_weight", 0) >= MAX_LAST_STICK_WEIGHT:
             failed.append(f"the last stick holds {found['last_stick_weight']:.1%}")
         return tuple(failed)
 
@@ -154,33 +174,40 @@ class DrawnFit(Fit):
             sentence = f"Not converged: {'; '.join(self.problems)}. {sentence}"
         return [Check("Posterior sampling", "pass" if self.converged else "fail", sentence)]
 
-    def log_likelihood(self) -> xr.DataArray:
-        """Return each stratum's log-likelihood, by chain, draw and stratum, as ArviZ takes it."""
+    def log_likelihood(self, *, outcome_only: bool = False) -> xr.DataArray:
+        """Return each stratum's log-likelihood, by chain, draw and stratum, as ArviZ takes it.
+
+        It is that of X and K together, or with `outcome_only` that of X given K.
+        """
         entries = self._mean_p.size * len(self.sample)
         refuse_above(entries, MAX_MATRIX_ENTRIES, "log-likelihoods, which loo() does without,")
-        values, place = self._untied_log_likelihood()
+        values, place = self._untied_log_likelihood(outcome_only)
         values, dims = values[..., place], (*DRAW, "stratum")
         coords = dict(zip(dims, map(np.arange, values.shape), strict=True))
         return xr.DataArray(values, coords, dims, name="strata")
 
-    def _untied_log_likelihood(self) -> tuple[FloatArray, IntArray]:
+    def _untied_log_likelihood(self, outcome_only: bool) -> tuple[FloatArray, IntArray]:
         # ArviZ raises on a stratum whose likelihood is the same at every draw, as an empty one's
         # often is. A ramp far below Monte Carlo error breaks the ties.
-        values, place = self._distinct_log_likelihood()
+        values, place = self._distinct_log_likelihood(outcome_only)
         ramp = np.linspace(-_TIE_BREAK, _TIE_BREAK, self._mean_p.size)
         return values + ramp.reshape(*self._mean_p.shape, 1), place
 
-    def loo(self) -> "LeaveOneOut":
-        """Return PSIS leave-one-stratum-out cross-validation, which ``az.compare`` takes."""
+    def loo(self, *, outcome_only: bool = False) -> "LeaveOneOut":
+        """Return PSIS leave-one-stratum-out cross-validation, which ``az.compare`` takes.
+
+        It scores X and K together. To choose covariates for the outcome, pass `outcome_only`, which
+        scores X given K.
+        """
         from gmle_ppl.bayes.loo import leave_one_out
 
-        return leave_one_out(self.trace["posterior"].to_dataset(), *self._untied_log_likelihood())
+        posterior = self.trace["posterior"].to_dataset()
+        return leave_one_out(posterior, *self._untied_log_likelihood(outcome_only))
 
     def to_arviz(self) -> xr.DataTree:
-        """Return the trace with "log_likelihood" by stratum and "log_prior", for all of ArviZ."""
+        """Return the trace with "log_likelihood" by stratum, for all of ArviZ."""
         tree = self.trace.copy()
         tree["log_likelihood"] = self.log_likelihood().to_dataset()
-        tree["log_prior"] = self._log_prior()
         return tree
 
     def to_groups(self) -> Groups:

@@ -1,31 +1,22 @@
 """A user's PyMC model of the strata's p, as a row of a comparison."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
-from gmle_ppl.bayes.convergence import diagnose_domains
-from gmle_ppl.bayes.drawn import (
-    DRAW,
-    DrawnFit,
-    judged_target,
-    observed_share,
-    unit_values,
-)
-from gmle_ppl.bayes.settings import MIN_DOMAIN_ESS, Settings
-from gmle_ppl.bayes.trace import STORED, build_trace
+from gmle_ppl.bayes.convergence import MIN_DOMAIN_ESS, Settings, diagnose_domains
+from gmle_ppl.bayes.drawn import DRAW, STORED, DrawnFit, build_trace, judged_target
+from gmle_ppl.bayes.targets import Members, Targets, UnitGroups
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.target import Target
 
 if TYPE_CHECKING:
     import pymc as pm
 
-type Build = Callable[[Sample], "pm.Model"]
+type Build = Callable[[Any], "pm.Model"]
 
 
 def pymc_estimator(
@@ -43,7 +34,9 @@ def pymc_estimator(
     ----------
     build
         ``build(strata)`` returns a ``pm.Model`` with a variable "p" that has one entry a stratum,
-        empty ones included. For `loo`, its observed variables need one entry a stratum too.
+        empty ones included. For `loo`, each observed variable needs one entry for every stratum,
+        or for every one that is not empty, in order. Under a survey design the raw `successes`
+        are refused; ``strata.statistics["p"]`` has the effective `total` and `exposure`.
     draws, tune, chains, cores, target_accept
         For nutpie. `draws` and `tune` count for each chain.
     """
@@ -60,50 +53,87 @@ def _fit(
 ) -> "PyMCFit":
     import pymc as pm
 
-    from gmle_ppl.bayes.nuts import log_densities, run_nuts
+    from gmle_ppl.bayes.nuts import run_nuts
 
     if sample.spec.target == "mixture" or sample.spec.min_rate or sample.spec.min_relative_rate:
         raise ValueError("a model of the strata's p has no G, and takes no floor on the rate")
-    model = build(sample)
+    model = build(sample if sample.survey is None else _Surveyed(sample))
     if not isinstance(model, pm.Model) or "p" not in model.named_vars:
         raise ValueError('build must return a pm.Model with a variable named "p"')
-    if (shape := model.eval_rv_shapes().get("p") or tuple(model["p"].shape.eval())) != (
-        len(sample),
-    ):
-        shape = tuple(map(int, shape))
+    shape = tuple(map(int, model.eval_rv_shapes().get("p") or model["p"].shape.eval()))
+    if shape != (len(sample),):
         raise ValueError(
             f'"p" needs one entry for each of {len(sample):,} strata; got shape {shape}'
         )
     groups = run_nuts(model, settings, np.random.default_rng(rng), target_accept)
-    posterior = groups["posterior"]
-    if not ((posterior["p"] >= 0) & (posterior["p"] <= 1)).all():
-        raise ValueError('"p" must be a proportion, but some of its draws lie outside 0 to 1')
-    groups["log_prior"] = log_densities(model, posterior, model.free_RVs).astype(STORED)
+    posterior, (low, high) = groups["posterior"], sample.statistics["p"].family.bounds
+    if not ((posterior["p"] >= low) & (posterior["p"] <= high)).all():
+        raise ValueError(f'"p" must lie between {low:g} and {high:g}, but some of its draws do not')
     if model.observed_RVs and not model.potentials:
-        terms = log_densities(model, posterior, model.observed_RVs).values()
-        by_stratum = [term.values for term in terms if term.shape[2:] == (len(sample),)]
-        if by_stratum:
-            values = np.sum(by_stratum, axis=0).astype(STORED)
-            groups["log_likelihood"] = xr.Dataset({"strata": ((*DRAW, "stratum"), values)})
-    domains = _target_draws(sample, posterior, judged_target(sample), 1)
-    groups["sample_stats"] = groups["sample_stats"].assign_attrs(diagnose_domains(domains))
+        groups |= _log_likelihood(model, posterior, sample)
+    targets = _StratumTargets(posterior)
+    groups["sample_stats"].attrs |= diagnose_domains(targets.draws(judged_target(sample), 1))
     if "mean_p" in posterior:
-        groups["posterior"] = posterior.rename(mean_p="model_mean_p")
-    mean_p = _target_draws(sample, posterior, sample.target, 1)[..., 0]
+        posterior = posterior.rename(mean_p="model_mean_p")
+    groups["posterior"] = posterior.assign(mean_p=(DRAW, targets.draws(sample.target, 1)[..., 0]))
     return PyMCFit(
-        sample, build_trace(groups, mean_p, sampler="nuts", target_ess=settings.target_ess)
+        sample, build_trace(groups, {"sampler": "nuts", "target_ess": settings.target_ess})
     )
 
 
-def _target_draws(
-    sample: Sample, posterior: xr.Dataset, target: Target, odds_ratio: float
-) -> FloatArray:
-    shape, units = posterior["p"].shape, np.arange(len(sample))
-    atoms = {str(name): v.values.ravel() for name, v in posterior.items() if v.shape == shape}
-    observed = np.tile(observed_share(sample), shape[0] * shape[1])
-    values = unit_values(atoms, observed, target.eta, odds_ratio).reshape(-1, units.size)
-    domains = np.zeros_like(units) if target.domains is None else target.domains
-    return (values @ sparse.csr_array((target.shares, (units, domains)))).reshape(*shape[:2], -1)
+class _Surveyed:
+    """Strata under a survey design, without the raw outcomes, whose use would ignore the design."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+
+    def __len__(self) -> int:
+        return len(self._sample)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "successes":
+            raise ValueError(
+                "strata.successes ignores the survey's weights and clusters; model the effective "
+                'counts strata.statistics["p"].total and .exposure, which are fractional, in a '
+                "pm.Potential"
+            )
+        return getattr(self._sample, name)
+
+
+def _log_likelihood(
+    model: "pm.Model", posterior: xr.Dataset, sample: Sample
+) -> dict[str, xr.Dataset]:
+    """Return the group "log_likelihood", unless an observed variable does not go by stratum.
+
+    "strata" sums all the variables. "outcome" leaves out one whose data are the numbers observed.
+    """
+    from gmle_ppl.bayes.nuts import log_densities
+
+    responses = sample.statistics["rate"].total
+    places = {rows.size: rows for rows in (np.flatnonzero(responses), np.arange(len(sample)))}
+    sums: dict[str, Any] = {}
+    for name, term in log_densities(model, posterior, model.observed_RVs).items():
+        if term.ndim != 3 or (rows := places.get(term.shape[2])) is None:
+            return {}
+        is_response = np.array_equal(model.rvs_to_values[model[name]].eval(), responses[rows])
+        for part in ["strata"] if is_response else ["strata", "outcome"]:
+            sums.setdefault(part, np.zeros(posterior["p"].shape, STORED))[..., rows] += term.values
+    return {"log_likelihood": xr.Dataset({n: ((*DRAW, "stratum"), v) for n, v in sums.items()})}
+
+
+class _StratumTargets(Targets):
+    def __init__(self, posterior: xr.Dataset) -> None:
+        shape = posterior["p"].shape
+        super().__init__(shape[:2], np.arange(shape[2]))
+        self._values = {str(name): v.values for name, v in posterior.items() if v.shape == shape}
+
+    def stretches(self, groups: UnitGroups, chain: int) -> Iterator[Members]:
+        draws, size = self.shape[1], groups.unit.size
+        atoms = {
+            name: values[chain][:, groups.unit].ravel() for name, values in self._values.items()
+        }
+        ends, group = np.arange(draws + 1) * size, np.tile(np.arange(size), draws)
+        yield Members(ends, group, np.ones(group.size), atoms["p"], lambda: atoms)
 
 
 class PyMCFit(DrawnFit):
@@ -111,17 +141,17 @@ class PyMCFit(DrawnFit):
 
     kind = "pymc"
 
-    def target_draws(self, target: Target, odds_ratio: float) -> FloatArray:
-        return _target_draws(self.sample, self.trace["posterior"].to_dataset(), target, odds_ratio)
+    @cached_property
+    def targets(self) -> Targets:
+        return _StratumTargets(self.trace["posterior"].to_dataset())
 
-    def _distinct_log_likelihood(self) -> tuple[FloatArray, IntArray]:
-        if "log_likelihood" not in self.trace.children:
+    def _distinct_log_likelihood(self, outcome_only: bool) -> tuple[FloatArray, IntArray]:
+        name = "outcome" if outcome_only else "strata"
+        if "log_likelihood" not in self.trace.children or name not in self.trace["log_likelihood"]:
             raise ValueError(
-                "a stratum's log-likelihood needs observed variables with one entry a stratum, "
-                "and a model without pm.Potential"
+                "a stratum's log-likelihood needs a model that observes the outcome, without "
+                "pm.Potential, and whose observed variables each have one entry for every stratum "
+                "or for every one that is not empty"
             )
-        values = self.trace["log_likelihood"].dataset["strata"].values
+        values = self.trace["log_likelihood"].dataset[name].values
         return values.astype(float), np.arange(len(self.sample))
-
-    def _log_prior(self) -> xr.Dataset:
-        return self.trace["log_prior"].to_dataset().astype(float)

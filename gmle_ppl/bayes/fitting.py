@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmle_ppl._types import Seed
+from gmle_ppl.bayes.convergence import MIN_BULK_ESS, Settings
 from gmle_ppl.bayes.posterior import Posterior
 from gmle_ppl.bayes.prior import DPPrior
-from gmle_ppl.bayes.problem import Problem, check_sample
-from gmle_ppl.bayes.settings import MIN_BULK_ESS, Settings
+from gmle_ppl.bayes.problem import Problem
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.specification import Covariates
+from gmle_ppl.model import model_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -81,31 +82,20 @@ def fit_dp(
         raise ValueError(f"sampler must be 'auto' or 'nuts'; got {sampler!r}")
     settings = Settings(chains, draws, tune, components, target_ess, cores, progress)
     generator = np.random.default_rng(rng)
-    sample = check_sample(sample).specify(
+    sample = sample.specify(
         covariates=covariates, target=target, min_rate=min_rate, min_relative_rate=min_relative_rate
     )
     if model is None:
-        problem = Problem(sample, DPPrior() if prior is None else prior)
+        problem = Problem(model_of(sample), DPPrior() if prior is None else prior)
     else:
         from gmle_ppl.bayes.model import is_as_built, problem_of
-        from gmle_ppl.bayes.nuts import sample_changed
 
         problem, built = problem_of(model, sample, prior), len(model.coords["component"])
         if components not in (None, built):
             raise ValueError(f"the model has {built} components; give components= to dp_model")
-        settings = replace(settings, components=built)
-        if not is_as_built(model):
-            posterior = Posterior(
-                problem.sample, sample_changed(problem, model, settings, generator)
-            )
-            posterior.model = model
-            return posterior
-    if sampler == "nuts":
+        settings, model = replace(settings, components=built), None if is_as_built(model) else model
+    if sampler == "nuts" or model is not None:
         from gmle_ppl.bayes.nuts import sample_nuts
 
-        return Posterior.of_record(problem, sample_nuts(problem, settings, generator), "nuts")
-    from gmle_ppl.bayes.adaptive import sample_adaptively
-
-    return Posterior.of_record(
-        problem, sample_adaptively(problem, settings, generator), "gibbs-hmc"
-    )
+        return sample_nuts(problem, model, settings, generator)
+    return Posterior.sampled(problem, settings, generator)

@@ -1,15 +1,18 @@
 """Simulate data from G, and compare the frequencies of their outcomes with the observed ones."""
 
+from typing import Any, cast
+
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit, stdtr
+from numpy.typing import NDArray
+from scipy.special import stdtr
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.drawn import DRAW
-from gmle_ppl.bayes.problem import Problem
-from gmle_ppl.bayes.variables import Mixtures
+from gmle_ppl.bayes.problem import Mixtures, Problem
 from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.families import Binomial, Geometric, Poisson
 from gmle_ppl.fit import Check
 
 PREDICTION = "Posterior prediction"
@@ -18,7 +21,6 @@ _LISTED = 20
 _DRAWS_TO_RANK = 12
 _LARGEST = 255  # a larger count is never listed
 _SURPRISING = 0.01
-_HIGHEST_MEAN = 1e15
 
 
 class Replicator:
@@ -33,13 +35,15 @@ class Replicator:
         count = len(sample)
         self._units = np.arange(count) if count <= most else rng.choice(count, most, replace=False)
         self._rows, self._row = np.unique(problem.row_of_unit[self._units], return_inverse=True)
-        # Under survey weights the model describes effective counts of successes, not the raw ones.
-        self._weighted = getattr(sample, "survey", None) is not None
-        if isinstance(sample, Attempts):
-            first, second = sample.attempts, np.where(sample.trials, sample.successes, 2)
+        response, outcome = (data.select(self._units) for data in sample.statistics.values())
+        self._response, self._attempts = response, isinstance(response.family, Geometric)
+        # Effective counts, measurements and outcomes of only some respondents have no such table.
+        self._with_outcome = isinstance(outcome.family, Binomial) and sample.survey is None
+        self._with_outcome &= np.array_equal(outcome.exposure, response.total)
+        if self._attempts:
+            self._observed = _encode(response.exposure, np.where(response.total, outcome.total, 2))
         else:
-            first, second = sample.trials, sample.successes * (not self._weighted)
-        self._observed = _encode(first[self._units], second[self._units])
+            self._observed = _encode(response.total, outcome.total * self._with_outcome)
 
     def likeliest(self, mixtures: Mixtures) -> IntArray:
         """Return up to 20 outcomes that the fit expects at least twice.
@@ -94,48 +98,46 @@ class Replicator:
     def _cause(self, in_response: bool) -> str:
         if not in_response:
             return "Answers may be repeated, or depend on one another within a stratum."
-        if isinstance(self._problem.sample, Attempts):
+        if self._attempts:
             return "A person's chance of answering may change from call to call."
-        if self._problem.floors.any():
+        if self._problem.form.floored:
             return "The floor on the rate may be too high."
-        if self._problem.form.poisson:
+        if isinstance(self._response.family, Poisson):
             return "The numbers observed may have been fixed by design, or people listed twice."
         return "People in a stratum may not respond independently, or may be listed twice."
 
     def _label(self, code: int) -> str:
         first, second = divmod(int(code), _LARGEST + 1)
-        if isinstance(self._problem.sample, Attempts):
+        if self._attempts:
             return "no response" if second == 2 else f"{second} at attempt {first}"
-        return f"{first} observed" if self._weighted else f"{second} of {first}"
+        return f"{second} of {first}" if self._with_outcome else f"{first} observed"
 
     def _simulate(self, mixtures: Mixtures) -> IntArray:
         """Return the outcomes' codes, draws by units."""
-        problem, sample, rng = self._problem, self._problem.sample, self._rng
+        problem, family, rng = self._problem, self._response.family, self._rng
         weight, floor = mixtures.weight, problem.floors[self._rows][self._row]
-        if isinstance(sample, Attempts) and sample.truncated:
-            weight = weight * _reach(np.maximum(expit(mixtures.rate_link), floor[0]), sample)
-        bounds = weight.cumsum(axis=1)
+        inclusion = family.inclusion(family.mean(np.maximum(mixtures.rate_link, floor[0])))
+        bounds = (weight if inclusion is None else weight * inclusion).cumsum(axis=1)
         picks = rng.random((len(weight), self._row.size)) * bounds[:, -1:]
         atom = np.array([np.searchsorted(*pair) for pair in zip(bounds, picks, strict=True)])
-        shifts = problem.layout.shifts(mixtures.effect, mixtures.coupling[:, 0], self._rows)
         rate_link, p_link = (
-            np.take_along_axis(links, atom, axis=1) + shift[:, self._row]
-            for links, shift in zip((mixtures.rate_link, mixtures.p_link), shifts, strict=True)
+            np.take_along_axis(links, atom, axis=1) + offsets[:, self._row]
+            for links, offsets in zip(
+                mixtures[1:3], problem.offsets(mixtures.effect, self._rows), strict=True
+            )
         )
-        rate = np.exp(rate_link.clip(max=300)) if problem.form.poisson else expit(rate_link)
-        rate = np.maximum(rate, floor)
-        if isinstance(sample, Attempts):
-            rate = rate.clip(1e-12, 1 - 1e-12)
-            uniform = rng.random(rate.shape) * (_reach(rate, sample) if sample.truncated else 1)
+        rate, outcome = family.mean(np.maximum(rate_link, floor)), problem.outcome.family
+        if self._attempts:
+            rate, most = rate.clip(1e-12, 1 - 1e-12), cast(Attempts, problem.sample).max_attempts
+            reach = family.inclusion(rate)
+            uniform = rng.random(rate.shape) * (1 if reach is None else reach)
             calls = np.floor(np.log1p(-uniform) / np.log1p(-rate)) + 1
-            answer = np.where(calls <= sample.max_attempts, rng.binomial(1, expit(p_link)), 2)
-            return _encode(calls.clip(max=sample.max_attempts).astype(np.int64), answer)
-        if sample.invited is not None:
-            trials = rng.binomial(sample.invited[self._units], rate)
-        else:
-            size = 1 if sample.size is None else sample.size[self._units]
-            trials = rng.poisson(np.minimum(size * rate, _HIGHEST_MEAN))
-        return _encode(trials, rng.binomial(trials * (not self._weighted), expit(p_link)))
+            answer = np.where(calls <= most, rng.binomial(1, outcome.mean(p_link)), 2)
+            return _encode(calls.clip(max=most), answer)
+        trials = family.simulate(self._response.exposure, rate, rng)
+        if not self._with_outcome:
+            return _encode(trials, np.zeros(1))
+        return _encode(trials, outcome.simulate(trials, outcome.mean(p_link), rng))
 
 
 def compare_frequencies(observed: xr.DataArray, replicated: xr.DataArray) -> pd.DataFrame:
@@ -157,12 +159,8 @@ def _p_values(observed: IntArray, replicated: IntArray) -> FloatArray:
     return 2 * stdtr(count - 1, -np.abs(seen - draws.mean(axis=0)) / np.sqrt(variance))
 
 
-def _reach(rate: FloatArray, sample: Attempts) -> FloatArray:
-    return 1 - (1 - rate) ** sample.max_attempts
-
-
-def _encode(first: IntArray, second: IntArray) -> IntArray:
-    return np.minimum(first, _LARGEST) * (_LARGEST + 1) + np.minimum(second, _LARGEST)
+def _encode(first: NDArray[Any], second: NDArray[Any]) -> IntArray:
+    return (np.minimum(first, _LARGEST) * (_LARGEST + 1) + np.minimum(second, _LARGEST)).astype(int)
 
 
 def _frequencies(codes: IntArray, outcomes: IntArray) -> IntArray:

@@ -1,20 +1,21 @@
 """The prior on G: a Dirichlet process whose base measure is a learned bivariate normal."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from gmle_ppl import priors
 from gmle_ppl._types import FloatArray
-from gmle_ppl.terms.term import Design, Term
+from gmle_ppl.terms.term import Term
 
 type Belief = float | tuple[float, float]
 
-HYPERPARAMETERS = ("concentration", "rate_centre", "rate_spread", "p_centre", "p_spread", "slope")
+HYPERPARAMETERS = ("concentration", "rate_centre", "p_centre", "rate_spread", "p_spread", "slope")
 POSITIVE = ("concentration", "rate_spread", "p_spread")
 """Hyperparameters whose logarithm is normal. The others are normal themselves."""
-
-_RATE_CENTRE_SD = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +23,11 @@ class DPPrior:
     """G ~ DP(concentration, G0), where under G0, for independent standard normal z and e::
 
         link(rate) = rate_centre + rate_spread * z
-        logit(p)   = p_centre + slope * z + p_spread * e
+        link(p)    = p_centre + slope * z + p_spread * e
 
-    The link is logit for a chance of responding and log for a Poisson rate. Give each
-    hyperparameter as a number, which fixes it, or as a pair, which learns it.
+    The link is the logit for a chance and the logarithm for a Poisson rate. Give each
+    hyperparameter as a number, which fixes it, or as a pair, which learns it. The defaults for G0
+    are the priors of the GMLE's normal reference.
 
     Parameters
     ----------
@@ -35,7 +37,7 @@ class DPPrior:
         A number, or (mean, standard deviation) of a normal prior. ``slope=0`` makes p and the
         response independent under G0.
     rate_centre
-        As `p_centre`. The default has standard deviation 1.5 and mean 0 for a chance of
+        As `p_centre`. The default has that standard deviation, and mean 0 for a chance of
         responding. A Poisson rate has no natural unit, so there the mean is the data's typical one.
     max_concentration
         A ceiling for a learned concentration, raised to its median if that is higher. Without it,
@@ -52,10 +54,10 @@ class DPPrior:
 
     concentration: Belief = (1.5, 0.6)
     rate_centre: Belief | None = None
-    rate_spread: Belief = (0.7, 0.6)
-    p_centre: Belief = (0.0, 3.0)
-    p_spread: Belief = (0.6, 0.7)
-    slope: Belief = (0.0, 0.8)
+    rate_spread: Belief = priors.STRATUM_SPREAD
+    p_centre: Belief = (0.0, priors.INTERCEPT_SD)
+    p_spread: Belief = priors.STRATUM_SPREAD
+    slope: Belief = (0.0, priors.SLOPE_SD)
     max_concentration: float = 6.0
     size_slope: float = 0.5
     size_bend: float = 0.15
@@ -70,31 +72,42 @@ class DPPrior:
                 raise ValueError(f"{name} must be a number from 0; got {value!r}")
             object.__setattr__(self, name, float(value))
 
-    def normal_form(self, typical_rate_link: float) -> tuple[FloatArray, FloatArray]:
-        """Return the mean and standard deviation of each hyperparameter, or of its logarithm."""
-        default = (typical_rate_link, _RATE_CENTRE_SD)
-        means, sds = np.array([getattr(self, name) or default for name in HYPERPARAMETERS]).T.copy()
+    def normal_form(self, typical_rate_link: float) -> FloatArray:
+        """Return the means and standard deviations of the hyperparameters, or of their logs."""
+        default = (typical_rate_link, priors.INTERCEPT_SD)
+        form = np.array([getattr(self, name) or default for name in HYPERPARAMETERS]).T.copy()
         positive = np.isin(HYPERPARAMETERS, POSITIVE)
-        means[positive] = np.log(means[positive])
-        return means, sds
+        form[0, positive] = np.log(form[0, positive])
+        return form
 
-    def rescale(self, design: Design) -> Design:
-        """Return the design with its terms in size and kappa as wide as this prior asks."""
+    def rescaled(self, terms: Sequence[Term], covariates: Sequence[str]) -> list[Term]:
+        """Return the terms, with those in size and kappa as wide as this asks, or left out."""
         factors = {
             "trend": self.size_slope / DPPrior.size_slope,
             "bend": self.size_bend / DPPrior.size_bend,
         }
+        return [
+            term if factor == 1 else replace(term, prior=priors.LogNormal(factor * median, log_sd))
+            for term in terms
+            for median, log_sd in [term.prior]
+            if (factor := 1 if term.name in covariates else factors.get(term.kind, 1))
+        ]
 
-        def rescaled(terms: tuple[Term, ...]) -> tuple[Term, ...]:
-            scaled = [
-                term
-                if term.name in design.covariates
-                else replace(term, scale=term.scale * factors.get(term.kind, 1))
-                for term in terms
-            ]
-            return tuple(term for term in scaled if term.scale > 0)
+    def neighbours(self) -> dict[str, "DPPrior"]:
+        """Return priors that each differ from this one in the concentration or the base measure."""
 
-        return replace(design, response=rescaled(design.response), outcome=rescaled(design.outcome))
+        def scaled(factor: float, *names: str) -> DPPrior:
+            beliefs = {name: getattr(self, name) for name in names}
+            changes: dict[str, Any] = {name: (factor * m, sd) for name, (m, sd) in beliefs.items()}
+            return replace(self, **changes)
+
+        return {
+            "concentration / 4": scaled(1 / 4, "concentration"),
+            "concentration * 4": scaled(4, "concentration"),
+            "spreads / 2": scaled(1 / 2, "rate_spread", "p_spread"),
+            "spreads * 2": scaled(2, "rate_spread", "p_spread"),
+            "no slope": replace(self, slope=0),
+        }
 
     def to_json(self) -> str:
         """Return the prior as text, for a trace's attributes."""

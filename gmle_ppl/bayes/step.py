@@ -6,9 +6,8 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep
 
-from gmle_ppl.bayes.chain import Chain, starting_position
+from gmle_ppl.bayes.chain import Chain, Start
 from gmle_ppl.bayes.model import has_built_density
-from gmle_ppl.bayes.variables import join_variables, split_variables
 
 
 class GibbsHMC(BlockedStep):
@@ -38,15 +37,14 @@ class GibbsHMC(BlockedStep):
         self.vars = model.value_vars
         if not blocked or (vars is not None and len(vars) != len(self.vars)):
             raise ValueError("GibbsHMC updates all of the model's free variables together")
-        self._problem = model.as_built[0]
+        self._start = Start(model.as_built[0])
         self._components = len(model.coords["component"])
         self.rng = np.random.default_rng(rng)
         self._restart()
 
     def _restart(self) -> None:
         self.tune = True
-        position = starting_position(self._problem, self._components, self.rng)
-        self._chain = Chain(self._problem, position, self.rng)
+        self._chain = Chain(self._start, self._components, self.rng)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget the previous chain's tuning, and take this chain's random numbers."""
@@ -55,9 +53,11 @@ class GibbsHMC(BlockedStep):
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """Return the next point and its statistics."""
-        self._chain.position = join_variables(point)
+        free = self._start.problem.split(self._chain.position)
+        for name in free.keys() & point.keys():
+            free[name][:] = point[name]
         draw = self._chain.run(1, tuning=self.tune)[0]
-        variables = split_variables(self._problem, draw[:-1])
+        variables = {name: values.copy() for name, values in free.items() if name in point}
         if "population_z" in point:
             variables["population_z"] = self.rng.standard_normal(())
         return {**point, **variables}, [{"acceptance_rate": draw[-1]}]

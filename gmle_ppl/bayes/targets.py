@@ -1,9 +1,14 @@
-"""Draws of any target, from draws of G and of the regression."""
+"""From draws of the units' parameters to draws of any target, domain and odds ratio."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from itertools import takewhile
+from os import cpu_count
+from threading import Event
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,261 +16,206 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from gmle_ppl._types import Eta, FloatArray, IntArray
-from gmle_ppl.bayes.drawn import observed_share, unit_values
-from gmle_ppl.bayes.lots import Lots, Members
-from gmle_ppl.bayes.problem import Problem
-from gmle_ppl.bayes.variables import Mixtures
-from gmle_ppl.data.cells import group_index, label_of_each
+from gmle_ppl._types import Atoms, Eta, FloatArray, IntArray
+from gmle_ppl.grouping import group_index, label_of_each, size_steps
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.target import Target, with_unobserved
-from gmle_ppl.terms.building import size_steps
+from gmle_ppl.target import Target, finite_eta, with_unobserved
 
 # Interpolating between these values of p errs by under 0.2% of an odds ratio's effect.
 _NODE_STEP, _NODE_REACH = 0.125, 10
 _NODES = np.r_[0, expit(np.arange(-_NODE_REACH, _NODE_REACH + _NODE_STEP, _NODE_STEP)), 1]
 _MOST_CACHED = 40_000_000  # numbers
-_KEPT = 8
-_WIDE = 2000  # lots, beyond which a product a draw is quicker than one product
+
+
+class Members(NamedTuple):
+    """The `units` of each `group` that share a value of `p`, for some draws end to end.
+
+    `others` returns their other parameters.
+    """
+
+    ends: IntArray
+    group: IntArray
+    units: FloatArray
+    p: FloatArray
+    others: Callable[[], Atoms]
+
+    @property
+    def draw(self) -> IntArray:
+        """The draw to which each belongs."""
+        return np.repeat(np.arange(self.ends.size - 1), np.diff(self.ends))
 
 
 class Reading(NamedTuple):
-    """Each domain's value by chain and draw, and each lot's sum over all the draws."""
+    """Each domain's value by draw, and each group's sum over all the draws."""
 
     draws: FloatArray
-    lot_sums: FloatArray
+    sums: FloatArray
 
-
-class Plan:
-    """A target as lots, in each of which the units have one domain and nearly one weight.
-
-    Domains are numbered as they first appear, so that two numberings of them share their draws.
-    """
-
-    def __init__(self, problem: Problem, target: Target) -> None:
-        self.problem, row = problem, problem.row_of_unit
-        domains = np.zeros_like(row) if target.domains is None else target.domains
-        first = label_of_each(domains[::-1], np.arange(row.size)[::-1])
-        self.places = np.argsort(np.argsort(first))
-        """The number here of each of the target's domains."""
-        domains = self.places[domains]
-        if target.at_hand:
-            uneven = np.ptp(target.weights) > 0
-            keys = [row, domains, *([size_steps(target.weights.clip(1e-300))] if uneven else [])]
-        else:
-            shifted_alike = group_index([problem.floors, *problem.layout.codes.astype(np.int64)])
-            keys = [shifted_alike[row], domains]
-        lot = group_index(keys)
-        unit = label_of_each(lot, np.arange(row.size))
-        self.lots = Lots(problem, row[unit], np.bincount(lot).astype(float), target.at_hand)
-        self.domain, self.share = domains[unit], np.bincount(lot, target.shares)
-        observed = np.bincount(lot, target.shares * observed_share(problem.sample))
-        self.observed = observed / self.share.clip(1e-300)
-        self.shares = sparse.csr_array((self.share, (self.domain, np.arange(unit.size))))
-        parts = (
-            self.lots.rows,
-            self.lots.counts,
-            self.domain,
-            self.share,
-            np.array(target.at_hand),
+    @classmethod
+    def join(cls, chains: Iterable[list["Reading"]]) -> "Reading":
+        """Join the stretches of each chain, so that the draws are by chain, draw and domain."""
+        chains = list(chains)
+        return cls(
+            np.array([np.concatenate([part.draws for part in chain]) for chain in chains]),
+            sum((part.sums for chain in chains for part in chain), np.zeros(1)),
         )
-        self.key = blake2b(b"".join(part.tobytes() for part in parts)).digest()
-
-    @property
-    def by_row(self) -> bool:
-        """Whether the lots are the problem's rows, whose draws every such plan shares."""
-        return self.lots.at_hand and self.lots.rows.size == len(self.problem.cells)
-
-    def lot_means(self, members: Members, eta: Eta | None, odds_ratio: float) -> FloatArray:
-        """Return the value of each lot, draws by lots."""
-        if eta is None and odds_ratio == 1 and members.mean_p is not None:
-            return members.mean_p
-        atoms = {"p": members.p} if eta is None else {"rate": members.rate, "p": members.p}
-        observed = self.observed[members.lot] if odds_ratio != 1 else self.observed
-        return members.means(unit_values(atoms, observed, eta, odds_ratio))
-
-    def reduce(self, members: Members, eta: Eta | None = None, odds_ratio: float = 1) -> Reading:
-        """Read one stretch of one chain."""
-        means = self.lot_means(members, eta, odds_ratio)
-        return Reading(
-            np.array([self.shares @ draw for draw in means])
-            if means.shape[1] > _WIDE
-            else (self.shares @ means.T).T,
-            means.sum(axis=0),
-        )
-
-
-def gather(stretches: list[list[Reading]]) -> Reading:
-    """Join the readings of each chain's stretches."""
-    return Reading(
-        np.array([np.concatenate([part.draws for part in chain]) for chain in stretches]),
-        sum((part.lot_sums for chain in stretches for part in chain), np.zeros(1)),
-    )
-
-
-def streams(seed: int, chains: int) -> list[np.random.Generator]:
-    """Return each chain's random numbers for drawing the units, from the start."""
-    return np.random.default_rng(seed).spawn(chains)
 
 
 @dataclass(frozen=True, eq=False)
-class Pull:
-    """What evidence on the target itself adds to each unit's p, which is ``slope * gap``.
+class UnitGroups:
+    """Groups of units that have one kind of data, one domain and nearly one weight.
 
-    Units drawn given G and their own data ignore such evidence. The `gap`, by chain and draw, is
-    the model's target less theirs, and each row takes its part by linear regression.
+    Each has so many `counts` like its `unit`, a `share` of its `domain`, and an `observed` share of
+    its people. If `at_hand`, a unit is drawn given its own data. Otherwise it is spread over G.
     """
 
-    gap: FloatArray
-    slope: FloatArray
+    unit: IntArray
+    counts: FloatArray
+    domain: IntArray
+    share: FloatArray
+    observed: FloatArray
+    at_hand: bool = True
+
+    @classmethod
+    def of(cls, target: Target, kind: IntArray) -> tuple["UnitGroups", IntArray]:
+        """Return a target's groups in order of `kind`, and their number for each of its domains.
+
+        Domains are numbered as they first appear, so that two numberings share their draws.
+        """
+        units = np.arange(kind.size)
+        domains = np.zeros_like(kind) if target.domains is None else target.domains
+        places = np.argsort(np.argsort(label_of_each(domains[::-1], units[::-1])))
+        steps = [size_steps(target.weights.clip(1e-300))] if target.at_hand else []
+        group = group_index([kind, places[domains], *steps])
+        unit, share = label_of_each(group, units), np.bincount(group, target.shares)
+        observed = np.bincount(group, target.shares * target.observed_share) / share.clip(1e-300)
+        counts = np.bincount(group).astype(float)
+        return cls(unit, counts, places[domains[unit]], share, observed, target.at_hand), places
+
+    @cached_property
+    def key(self) -> bytes:
+        """A digest that like groups share."""
+        parts = self.unit, self.counts, self.domain, self.share, self.observed, [self.at_hand]
+        return blake2b(b"".join(np.asarray(part).tobytes() for part in parts)).digest()
+
+    @cached_property
+    def _shares(self) -> sparse.csr_array:
+        return sparse.csr_array(
+            (self.share / self.counts, (self.domain, np.arange(self.unit.size)))
+        )
+
+    def read(self, members: Members, eta: Eta | None = None, odds_ratio: float = 1) -> Reading:
+        """Return the domains' means of p under an odds ratio, or of `eta`, in one stretch."""
+        values = members.p
+        if odds_ratio != 1:
+            values = with_unobserved(values, self.observed[members.group], odds_ratio)
+        if eta is not None:
+            values = finite_eta(eta, {**members.others(), "p": values})
+        shape = (members.ends.size - 1, self.unit.size)
+        sums = sparse.csr_array((members.units * values, members.group, members.ends), shape)
+        dense = sums.toarray()
+        return Reading((self._shares @ dense.T).T, dense.sum(axis=0))
+
+    def histogram(self, members: Members) -> FloatArray:
+        """Return the unobserved people's share at each node of p, by draw, domain and node."""
+        reach, nodes = _NODE_REACH + _NODE_STEP / 2, _NODES.size
+        steps = logit(members.p).clip(-reach, reach) / _NODE_STEP
+        node = (steps + _NODE_REACH / _NODE_STEP + 1).astype(np.int64)
+        weight = members.units * (self.share * (1 - self.observed) / self.counts)[members.group]
+        upper = weight * (members.p - _NODES[node]) / np.diff(_NODES)[node]
+        shape = (members.ends.size - 1, int(self.domain.max()) + 1, nodes)
+        place = (members.draw * shape[1] + self.domain[members.group]) * nodes + node
+        size = shape[0] * shape[1] * nodes
+        found = np.bincount(place, weight - upper, size) + np.bincount(place + 1, upper, size)
+        return found.reshape(shape).astype(np.float32)
 
 
-class Targets:
-    """Answers for any target under one posterior. The same question gets the same draws.
+class Targets(ABC):
+    """Answers for any target from draws of the units. The same question gets the same draws.
 
-    Parameters
-    ----------
-    informed
-        The draws of the sample's own target, if the model has evidence on it beside the strata's.
+    `shape` is chains by draws. Units of one `kind` have the same posterior.
     """
 
-    def __init__(
-        self, problem: Problem, mixtures: Mixtures, seed: int, informed: FloatArray | None = None
-    ) -> None:
-        self.problem, self._mixtures, self._seed = problem, mixtures, seed
-        self._informed = informed
-        self._plans: WeakKeyDictionary[Target, Plan] = WeakKeyDictionary()
-        self._with_eta: WeakKeyDictionary[Target, dict[float, Reading]] = WeakKeyDictionary()
-        self._readings: dict[tuple[bytes, float], Reading] = {}
-        self._histograms: dict[bytes, FloatArray] = {}
-        self._row_sums: FloatArray | None = None
+    def __init__(self, shape: tuple[int, ...], kind: IntArray) -> None:
+        self.shape, self.kind, self.count = shape, kind, int(np.prod(shape))
+        self._groups: WeakKeyDictionary[Target, tuple[UnitGroups, IntArray]] = WeakKeyDictionary()
+        self._cache: dict[tuple[object, ...], FloatArray] = {}
+        self._kind_sums: FloatArray | None = None
 
-    def remember(self, plan: Plan, reading: Reading, odds_ratio: float = 1) -> None:
+    @abstractmethod
+    def stretches(self, groups: UnitGroups, chain: int) -> Iterator[Members]:
+        """Yield the groups' members in successive stretches of one chain."""
+
+    def groups(self, target: Target) -> tuple[UnitGroups, IntArray]:
+        """Return `UnitGroups.of` the target."""
+        return UnitGroups.of(target, self.kind)
+
+    def scan[T](self, groups: UnitGroups, read: Callable[[Members], T]) -> list[list[T]]:
+        """Read every stretch of every chain."""
+        stopped = Event()
+
+        def follow(chain: int) -> list[T]:
+            wanted = takewhile(lambda _: not stopped.is_set(), self.stretches(groups, chain))
+            return list(map(read, wanted))
+
+        with ThreadPoolExecutor(min(cpu_count() or 1, self.shape[0])) as pool:
+            try:
+                return list(pool.map(follow, range(self.shape[0])))
+            finally:
+                stopped.set()  # so that Ctrl-C need not wait for the rest
+
+    def remember(self, groups: UnitGroups, reading: Reading) -> None:
         """Keep a reading of p, such as the one by which the sampler judged convergence."""
-        if len(self._readings) >= _KEPT:
-            del self._readings[next(iter(self._readings))]
-        self._readings[plan.key, odds_ratio] = reading
-        if plan.by_row and odds_ratio == 1:
-            self._row_sums = reading.lot_sums
+        self._cached((groups.key, None, 1), lambda: reading.draws)
+        if groups.at_hand and groups.unit.size == self.kind.max() + 1:
+            self._kind_sums = reading.sums
 
     def draws(self, target: Target, odds_ratio: float) -> FloatArray:
         """Return chains by draws by domains."""
-        if target not in self._plans:
-            self._plans[target] = Plan(self.problem, target)
-        plan = self._plans[target]
-        entries = plan.places.size * self._count
+        if target not in self._groups:
+            self._groups[target] = self.groups(target)
+        groups, places = self._groups[target]
+        entries, eta = places.size * self.count, target.eta
         refuse_above(entries, MAX_MATRIX_ENTRIES, "draws of all the domains")
-        if target.eta is not None:
-            known = self._with_eta.setdefault(target, {})
-            if odds_ratio not in known:
-                known[odds_ratio] = self._read(plan, target.eta, odds_ratio)
-            draws = known[odds_ratio].draws
-        elif odds_ratio != 1 and entries * _NODES.size <= _MOST_CACHED:
-            change = with_unobserved(_NODES, np.zeros(1), odds_ratio) - _NODES
-            draws = self._plain(plan, 1).draws + self._histogram(plan) @ change.astype(np.float32)
-            draws = draws.clip(0, 1)
-        else:
-            draws = self._plain(plan, odds_ratio).draws
-        return draws[..., plan.places]
+        if eta is not None or odds_ratio == 1 or entries * _NODES.size > _MOST_CACHED:
+            key = groups.key, eta, odds_ratio
+            return self._cached(key, lambda: self.read(groups, eta, odds_ratio).draws)[..., places]
+
+        # A curve asks for dozens of odds ratios, and one histogram of p serves them all.
+        def histogram() -> FloatArray:
+            return np.array(
+                [np.concatenate(chain) for chain in self.scan(groups, groups.histogram)]
+            )
+
+        change = (with_unobserved(_NODES, np.zeros(1), odds_ratio) - _NODES).astype(np.float32)
+        changes = self._cached((groups.key,), histogram) @ change
+        return (self.draws(target, 1) + changes[..., places]).clip(0, 1)
+
+    def read(self, groups: UnitGroups, eta: Eta | None = None, odds_ratio: float = 1) -> Reading:
+        """Return the reading of all the draws."""
+        return Reading.join(self.scan(groups, lambda each: groups.read(each, eta, odds_ratio)))
 
     def unit_means(self) -> FloatArray:
         """Return the posterior mean of each unit's p."""
-        if self._row_sums is None:
-            self._row_sums = self._sum_rows(1)
-        row = self.problem.row_of_unit
-        means = (self._row_sums / self._count)[row]
-        if self._pull is not None and self._informed is not None:
-            # Keeping each draw within 0 and 1 held back a little of the pull.
-            rest = self._informed.mean() - self.problem.sample.target.average(means)
-            means = (means + rest * self._pull.slope[row]).clip(0, 1)
-        return means
+        if self._kind_sums is None:
+            self._kind_sums = self.read(self.groups(Target(np.ones(self.kind.size)))[0]).sums
+        return (self._kind_sums / (self.count * np.bincount(self.kind)))[self.kind]
 
-    def each_unit(
-        self, eta: Eta | None, odds_ratio: float, quantiles: list[float]
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return each unit's mean, and its `quantiles` in rows, without holding all the draws."""
-        observed, row = observed_share(self.problem.sample), self.problem.row_of_unit
-        kind = row if odds_ratio == 1 else group_index([row, observed.round(3)])
-        unit = label_of_each(kind, np.arange(row.size))
-        summaries = []
-        for some in np.array_split(unit, -(-unit.size * self._count * 4 // _MOST_CACHED)):
-
-            def read(members: Members, some: IntArray = some) -> FloatArray:
-                atoms = {"rate": members.rate, "p": members.p}
-                values = unit_values(atoms, observed[some][members.lot], eta, odds_ratio)
-                return values.reshape(-1, some.size)
-
-            parts = self._scan(Lots(self.problem, row[some], np.ones(some.size)), read)
-            draws = np.concatenate([part for chain in parts for part in chain])
+    def each_unit(self, target: Target, odds_ratio: float, quantiles: list[float]) -> FloatArray:
+        """Return each unit's mean and then its `quantiles`, in rows, from a few units at a time."""
+        observed = np.broadcast_to(target.observed_share, self.kind.shape)
+        kind = group_index([self.kind, observed.round(3) * (odds_ratio != 1)])
+        units, summaries = label_of_each(kind, np.arange(kind.size)), []
+        for some in np.array_split(units, -(-units.size * self.count * 4 // _MOST_CACHED)):
+            ones = np.ones(some.size)
+            groups = UnitGroups(some, ones, np.arange(some.size), ones, observed[some])
+            draws = self.read(groups, target.eta, odds_ratio).draws.reshape(-1, some.size)
             summaries.append(np.vstack([draws.mean(axis=0), np.quantile(draws, quantiles, axis=0)]))
-        table = np.hstack(summaries)[:, kind]
-        return table[0], table[1:]
+        return np.hstack(summaries)[:, kind]
 
-    @property
-    def _count(self) -> int:
-        return int(np.prod(self._mixtures.shape))
-
-    def _scan[T](
-        self, lots: Lots, read: Callable[[Members], T], pulled: bool = True
-    ) -> list[list[T]]:
-        pull = self._pull if pulled and lots.at_hand else None
-        # Other lots have noise of their own, which a gap from the rows' draws would only add to.
-        same_noise = np.array_equal(lots.counts, self.problem.cells.counts)
-
-        def adjusted(members: Members, chain: int, draws: slice) -> T:
-            if pull is not None:
-                gap = pull.gap[chain, draws][members.draw] if same_noise else pull.gap.mean()
-                p = members.p + gap * pull.slope[lots.rows[members.lot]]
-                members = members._replace(p=p.clip(0, 1), mean_p=None)
-            return read(members)
-
-        return lots.scan(self._mixtures, streams(self._seed, self._mixtures.shape[0]), adjusted)
-
-    def _sum_rows(self, power: int, pulled: bool = True) -> FloatArray:
-        lots = Lots.of_rows(self.problem)
-        parts = self._scan(lots, lambda members: members.means(members.p**power).sum(0), pulled)
-        return np.sum([np.sum(chain, axis=0) for chain in parts], axis=0)
-
-    @cached_property
-    def _pull(self) -> Pull | None:
-        if self._informed is None:
-            return None
-        aim, lots = self.problem.sample.target, Lots.of_rows(self.problem)
-        share = np.bincount(self.problem.row_of_unit, aim.shares)
-        totals = self._scan(lots, lambda members: members.means(members.p) @ share, False)
-        first, second = (self._sum_rows(power, False) / self._count for power in (1, 2))
-        covariance = share / lots.counts * (second - first**2).clip(1e-300)
-        gap = self._informed - np.array([np.concatenate(chain) for chain in totals])
-        return Pull(gap, covariance / (share @ covariance))
-
-    def _read(self, plan: Plan, eta: Eta | None, odds_ratio: float) -> Reading:
-        return gather(self._scan(plan.lots, lambda members: plan.reduce(members, eta, odds_ratio)))
-
-    def _plain(self, plan: Plan, odds_ratio: float) -> Reading:
-        if (plan.key, odds_ratio) not in self._readings:
-            self.remember(plan, self._read(plan, None, odds_ratio), odds_ratio)
-        return self._readings[plan.key, odds_ratio]
-
-    def _histogram(self, plan: Plan) -> FloatArray:
-        """The unobserved people's share at each node of p, by chain, draw, domain and node."""
-        unobserved = plan.share * (1 - plan.observed) / plan.lots.counts
-        domains, nodes = plan.places.size, _NODES.size
-
-        def read(members: Members) -> FloatArray:
-            links = logit(members.p).clip(
-                -_NODE_REACH - _NODE_STEP / 2, _NODE_REACH + _NODE_STEP / 2
-            )
-            node = (links / _NODE_STEP + (_NODE_REACH / _NODE_STEP + 1)).astype(np.int64)
-            weight = members.units * unobserved[members.lot]
-            upper = weight * (members.p - _NODES[node]) / np.diff(_NODES)[node]
-            place = (members.draw * domains + plan.domain[members.lot]) * nodes + node
-            size = (members.ends.size - 1) * domains * nodes
-            found = np.bincount(place, weight - upper, size) + np.bincount(place + 1, upper, size)
-            return found.reshape(-1, domains, nodes).astype(np.float32)
-
-        if plan.key not in self._histograms:
-            while sum(known.size for known in self._histograms.values()) > _MOST_CACHED:
-                self._histograms.popitem()
-            parts = self._scan(plan.lots, read)
-            self._histograms[plan.key] = np.array([np.concatenate(chain) for chain in parts])
-        return self._histograms[plan.key]
+    def _cached(self, key: tuple[object, ...], compute: Callable[[], FloatArray]) -> FloatArray:
+        if key not in self._cache:
+            while sum(values.size for values in self._cache.values()) > _MOST_CACHED:
+                del self._cache[next(iter(self._cache))]
+            self._cache[key] = compute()
+        return self._cache[key]

@@ -6,6 +6,8 @@ from scipy.special import expit
 
 import gmle_ppl as gp
 from gmle_ppl.limits import MAX_COUNT
+from gmle_ppl.model import model_of
+from gmle_ppl.priors import TAIL_DEGREES
 
 MODELS = (
     "Model (i)",
@@ -56,9 +58,12 @@ def simulate(model, units, rng):
 
     frame = _frame(model, units, rng)
     exposure = frame.invited if frame.invited is not None else frame.target.weights
-    a, b = (_shift(terms, exposure, rng) for terms in (frame.design.response, frame.design.outcome))
-    coupling = rng.normal(0, frame.design.coupling)
-    p = expit(p_link + b + coupling * a)
+    terms = model_of(frame).terms
+    a, b = (
+        _offsets(terms.response, False, exposure, rng),
+        _offsets(terms.outcome, True, exposure, rng),
+    )
+    p = expit(p_link + b)
     if frame.invited is None:
         trials = rng.poisson(exposure * np.maximum(np.exp(rate_link + a), frame.spec.min_rate))
     else:
@@ -67,8 +72,6 @@ def simulate(model, units, rng):
         # Selecting on the data alone leaves every posterior, and so the ranks, as they were.
         return simulate(model, units, rng)
     truth |= {"mean_p": frame.target.average(p)[0], "area": _areas(frame).average(p)[0]}
-    if frame.design.coupling:
-        truth["coupling"] = coupling
     return frame.replace(successes=rng.binomial(trials, p), trials=trials), truth
 
 
@@ -91,12 +94,13 @@ def _areas(sample):
     return sample.target.replace(domains=np.arange(len(sample)) % 15)
 
 
-def _shift(terms, exposure, rng):
-    shift = np.zeros(exposure.size)
+def _offsets(terms, heavy_tails, exposure, rng):
+    offsets = np.zeros(exposure.size)
     for term in terms:
-        spread = rng.lognormal(np.log(term.scale), term.doubt)
-        shift += term.shifts(rng.normal(0, spread, term.width))[term.codes]
-    return shift - np.average(shift, weights=exposure)
+        spread = rng.lognormal(np.log(term.prior.median), term.prior.log_sd)
+        scores = stats.t(TAIL_DEGREES) if heavy_tails and term.kind == "pooled" else stats.norm
+        offsets += term.effects(spread * scores.rvs(size=term.width, random_state=rng))[term.codes]
+    return offsets - np.average(offsets, weights=exposure)
 
 
 def _attempts(rate, p, truncated, rng):

@@ -4,7 +4,7 @@ import pytest
 from scipy.signal import lfilter
 
 import gmle_ppl as gp
-from gmle_ppl.bayes import adaptive
+from gmle_ppl.bayes import sampling
 from gmle_ppl.bayes.convergence import diagnose
 
 
@@ -38,7 +38,7 @@ def test_starved_run_is_not_converged(poisson_strata):
 
 
 def test_run_stops_when_its_budget_is_spent(poisson_strata, monkeypatch):
-    monkeypatch.setattr(adaptive, "_BUDGET", 10**8)
+    monkeypatch.setattr(sampling, "_BUDGET", 10**8)
     fit = gp.fit_dp(poisson_strata, target_ess=100_000, rng=1)
     assert fit.diagnostics["draws"] < 2000
 

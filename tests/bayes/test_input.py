@@ -11,7 +11,7 @@ def test_large_counts():
     fit = gp.fit_dp(gp.Strata([2500, 10], [5000, 4000]), rng=1)
     assert fit.converged
     np.testing.assert_allclose(fit.posterior_means(), [0.5, 0.0025], atol=0.002)
-    assert fit.estimate == pytest.approx(0.251, abs=4 * fit.diagnostics["mcse"])
+    assert fit.estimate == pytest.approx((0.5 + 0.0025) / 2, abs=4 * fit.diagnostics["mcse"])
 
 
 def test_counts_at_the_limit():

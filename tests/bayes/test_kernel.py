@@ -11,25 +11,43 @@ from numba import njit
 from scipy import stats
 
 import gmle_ppl as gp
-from gmle_ppl.bayes.chain import kernel_arrays, rescaled
-from gmle_ppl.bayes.kernel import compiling, variates
-from gmle_ppl.bayes.kernel.density import evaluate
+from gmle_ppl.bayes.chain import Chain, Start
+from gmle_ppl.bayes.kernel import compiling, numerics
+from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.kernel.mixture import mixture_density
+from gmle_ppl.bayes.kernel.regression import lay_out_members, regression_density
 from gmle_ppl.bayes.model import build_model
 from gmle_ppl.bayes.problem import Problem
-from gmle_ppl.bayes.variables import draw_prior, split_variables
+from gmle_ppl.model import model_of
+from gmle_ppl.priors import TAIL_DEGREES
+from tests.bayes.simulators import simulate
+
+COMPONENTS = 5
+OF_G = at.HYPERS + 3 * COMPONENTS - 1
 
 
 @njit(_nrt=False, error_model="numpy")
-def _evaluate(priors, terms, form, position, work, gradient):
-    return evaluate(priors, terms, form, position, work, gradient, position.size > 0)
+def _of_mixture(form, work, pools, pooled, position, gradient):
+    return mixture_density((form, work, pools, pooled), position, gradient, position.size > 0)
 
 
-def kernel_density(problem, components):
-    terms, form, work = kernel_arrays(problem, components)
+@njit(_nrt=False, error_model="numpy")
+def _of_regression(form, work, filled, link, terms, entries, gradient):
+    size = lay_out_members(form, work, filled, link, 0.0)
+    context = (terms, work.members, work.given, size, form.families[link])
+    return regression_density(context, entries, gradient, size > 0)
 
+
+def chain_of(sample, **prior):
+    start = Start(Problem(model_of(sample), gp.DPPrior(**prior)))
+    return Chain(start, COMPONENTS, np.random.default_rng(1))
+
+
+def density_of_g(chain, pooled=0):
     def density(position):
         gradient = np.empty(position.size)
-        return _evaluate(problem.priors, terms, form, position, work, gradient), gradient
+        pools = chain.pools.table
+        return _of_mixture(chain.form, chain.work, pools, pooled, position, gradient), gradient
 
     return density
 
@@ -39,39 +57,78 @@ def numerical_gradient(density, position, step=1e-5):
     return np.array([density(position + m)[0] - density(position - m)[0] for m in moves]) / 2 / step
 
 
-def test_density_is_the_pymc_model_s_and_the_gradient_is_its_own(any_sample):
+def test_density_of_g_is_the_pymc_model_s_and_the_gradient_is_its_own(any_sample):
     # The low ceiling puts some of the positions above it.
-    problem = Problem(any_sample, gp.DPPrior(max_concentration=1.6))
-    model, density = build_model(problem, 5), kernel_density(problem, 5)
+    chain = chain_of(any_sample, max_concentration=1.6)
+    problem, density, differences = chain.problem, density_of_g(chain), []
+    model = build_model(problem, COMPONENTS)
     reference = model.compile_fn(model.logp(), inputs=model.value_vars, mode="FAST_COMPILE")
-    score = {"population_z": np.zeros(())} if any_sample.target.at_hand else {}
-    offsets = []
-    for position in draw_prior(problem, 5, 6, np.random.default_rng(0)):
-        inner = rescaled(problem, position, 1)
-        value, gradient = density(inner)
-        jacobian = np.log(inner / position).sum()
-        offsets.append(value + jacobian - reference(split_variables(problem, position) | score))
-        np.testing.assert_allclose(gradient, numerical_gradient(density, inner), 1e-5, 1e-3)
-    assert np.ptp(offsets) < 1e-6
+    for position in problem.draw_prior(COMPONENTS, 6, np.random.default_rng(0)):
+        chain.position = position
+        chain.run(0, tuning=False)
+        value, gradient = density(position[:OF_G])
+        value += sum(v for name, v in problem.log_priors(position).items() if name.count("_") == 2)
+        point = problem.split(position) | {"population_z": np.zeros(())}
+        differences.append(value - reference({v.name: point[v.name] for v in model.value_vars}))
+        expected = numerical_gradient(density, position[:OF_G])
+        np.testing.assert_allclose(gradient, expected, 1e-5, 1e-3)
+    assert np.ptp(differences) < 1e-6
 
 
-def test_interpolated_force_of_empty_cells_is_near_the_exact_one():
+@pytest.mark.parametrize("link", [at.RATE, at.P])
+@pytest.mark.parametrize("model", ["Model (i), covariates", "Model (ii), sizes and a floor"])
+def test_density_of_the_effects_is_scipy_s_and_the_gradient_is_its_own(model, link):
+    rng = np.random.default_rng(2)
+    chain = chain_of(simulate(model, 60, rng)[0])
+    problem, terms, work = chain.problem, chain.terms[link], chain.work
+    regression, rows = problem.regressions[link], np.arange(len(problem.cells))
+    data, atom = (problem.response, problem.outcome)[link], rng.integers(COMPONENTS, size=rows.size)
+    work.members[rows, :3] = np.column_stack([rows, atom, problem.cells.counts])
+    work.atoms[at.LINK + link] = atoms = rng.normal(size=COMPONENTS)
+
+    def density(entries):
+        gradient = np.empty(entries.size)
+        return _of_regression(chain.form, work, rows.size, link, terms, entries, gradient), gradient
+
+    differences, first = [], 1 + len(regression.terms)
+    for entries in rng.normal(size=(4, first + regression.term_of.size)):
+        spread = regression.spreads({regression.variables[0]: entries[1:first]})
+        unit = (terms.effects[at.INFORMATION] + spread**-2) ** -0.5
+        effect = entries[first:] * unit
+        links = atoms[atom] + terms.prior[at.SD, 0] * entries[0] + regression.offsets(effect, rows)
+        links = np.maximum(links, problem.floors) if link == at.RATE else links
+        prior = stats.t(np.where(regression.heavy, TAIL_DEGREES, np.inf), scale=spread)
+        expected = problem.cells.counts @ data.family.log_likelihood(
+            data.total, data.exposure, links
+        )
+        expected += (
+            np.sum(prior.logpdf(effect) + np.log(unit)) - entries[:first] @ entries[:first] / 2
+        )
+        differences.append(density(entries)[0] - expected)
+        np.testing.assert_allclose(
+            density(entries)[1], numerical_gradient(density, entries), 1e-5, 1e-3
+        )
+    assert np.ptp(differences) < 1e-6
+
+
+def test_force_of_the_pools_is_near_the_exact_one():
     rng = np.random.default_rng(1)
-    size, keys = rng.lognormal(0, 1, 1500), {"a": rng.integers(0, 12, 1500).astype(str)}
-    keys["b"] = rng.integers(0, 12, 1500).astype(str)
+    size, keys = rng.lognormal(0, 1, 3000), {"a": rng.integers(0, 12, 3000).astype(str)}
+    keys["b"] = rng.integers(0, 12, 3000).astype(str)
     trials = rng.poisson(0.3 * size)
-    problem = Problem(gp.Strata(trials // 2, trials, size=size, keys=keys), gp.DPPrior())
-    assert kernel_arrays(problem, 4)[2].nodes.size
-    density, position = kernel_density(problem, 4), draw_prior(problem, 4, 1, rng)[0] / 4
-    exact = numerical_gradient(density, position)
-    assert np.linalg.norm(density(position)[1] - exact) < 0.02 * np.linalg.norm(exact)
+    chain = chain_of(gp.Strata(rng.binomial(trials, 0.4), trials, size=size, keys=keys))
+    pools = np.count_nonzero(chain.pools.table[at.COUNT])
+    assert pools < len(chain.problem.cells) / 5
+    assert chain.pools.table[at.COUNT].sum() == 3000
+    exact, pooled = (density_of_g(chain, each)(chain.position[:OF_G])[1] for each in (0, pools))
+    assert np.linalg.norm(pooled - exact) < 0.05 * np.linalg.norm(exact)
 
 
 @njit
 def _variates(shape, trials, chance, rng, found):
     for i in range(found.shape[1]):
-        found[0, i], found[1, i] = variates.normal(rng), variates.gamma(shape, rng)
-        found[2, i] = variates.binomial(trials, chance, rng)
+        found[0, i], found[1, i] = numerics.normal(rng), numerics.gamma(shape, rng)
+        found[2, i] = numerics.binomial(trials, chance, rng)
 
 
 @pytest.mark.parametrize(

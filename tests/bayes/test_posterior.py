@@ -12,6 +12,8 @@ from scipy.special import logsumexp
 
 import gmle_ppl as gp
 from gmle_ppl.bayes import Posterior
+from gmle_ppl.bayes.drawn import by_draw
+from gmle_ppl.bayes.sampling import mixture_trace
 from tests.bayes.simulators import PRIOR, draw_mixture
 
 
@@ -129,18 +131,16 @@ def test_log_likelihood_is_scipy_s(paper_strata):
 
 
 def test_log_densities_are_those_of_the_pymc_model(poll_posterior):
-    tree, model = poll_posterior.to_arviz(), poll_posterior.model
+    problem, model = poll_posterior.problem, poll_posterior.model
     logp = model.compile_fn(model.logp(), inputs=model.value_vars, mode="FAST_COMPILE")
-    offsets = []
-    for draw in range(4):
-        free, prior, likelihood = (
-            tree[group].to_dataset().isel(chain=1, draw=draw)
-            for group in ("unconstrained_posterior", "log_prior", "log_likelihood")
-        )
-        point = {name: v.values.astype(float) for name, v in free.items()}
-        ours = sum(float(v.sum()) for group in (prior, likelihood) for v in group.values())
-        offsets.append(ours - logp(point | {"population_z": np.zeros(())}))
-    assert np.ptp(offsets) < 1e-6
+    positions = problem.draw_prior(len(model.coords["component"]), 4, np.random.default_rng(1)) / 4
+    groups = {"posterior": by_draw({"mean_p": np.zeros((1, 4))}), "sample_stats": xr.Dataset()}
+    trace = mixture_trace(problem, groups, problem.mixtures(positions[None]), {})
+    ours = Posterior(problem.model, trace).log_likelihood().values[0].sum(axis=1)
+    ours += sum(problem.log_priors(positions).values())
+    theirs = [logp(problem.split(each) | {"population_z": np.zeros(())}) for each in positions]
+    # The trace holds the links in single precision.
+    assert np.ptp(ours - theirs) < 1e-3
 
 
 def test_loo_on_cells_is_arviz_s_on_strata(poisson_strata):

@@ -37,7 +37,7 @@ def test_nuts_agrees_with_covariates():
     fast = gp.fit_dp(strata, draws=1500, components=6, **QUICK)
     slow = gp.fit_dp(strata, sampler="nuts", draws=300, components=6, **QUICK)
     assert slow.diagnostics["sampler"] == "nuts"
-    for name in ("mean_p", "slope", "concentration", "coupling"):
+    for name in ("mean_p", "slope", "concentration"):
         assert_same_distribution(*(fit.trace["posterior"][name].values for fit in (fast, slow)))
 
 

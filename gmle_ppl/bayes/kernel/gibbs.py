@@ -1,4 +1,4 @@
-"""One blocked Gibbs sweep over G: allocate each cell's units, then redraw G given them."""
+"""One blocked Gibbs sweep over G, given the allocations."""
 
 from collections.abc import Callable
 from math import cos, exp, lgamma, log, log1p, pi, sin, sqrt
@@ -8,53 +8,45 @@ from numpy.random import Generator
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.bayes.kernel import layout as at
-from gmle_ppl.bayes.kernel.cells import FURTHEST_LINK, allocate
+from gmle_ppl.bayes.kernel.cells import given_log_likelihood
 from gmle_ppl.bayes.kernel.compiling import compiled, spliced, vectorised
-from gmle_ppl.bayes.kernel.elementary import log_of_finite
-from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Priors, Workspace
-from gmle_ppl.bayes.kernel.variates import binomial, exponential, gamma, normal
+from gmle_ppl.bayes.kernel.layout import RATE, Form, P, Workspace
+from gmle_ppl.bayes.kernel.mixture import concentration_of
+from gmle_ppl.bayes.kernel.numerics import binomial, exponential, gamma, normal
 
 _MOST_SHRINKS = 200
 _POISSON_TRIALS = 2.0**52  # a binomial with so many trials is Poisson, to rounding error
-# Once the units are allocated, these rows of the table are free to hold one atom's likelihood.
-_EVENTS, _CHANCES, _SHIFT, _FACTOR = at.SCORE, at.SCORE + P, at.PEAK, at.TOTAL
-_FLOOR, _FLOOR_ODDS = at.ODDS, at.ODDS + 1
 
 
 @spliced
-def sweep(
-    priors: Priors, form: Form, position: FloatArray, work: Workspace, rng: Generator
-) -> None:
+def sweep(form: Form, position: FloatArray, work: Workspace, filled: int, rng: Generator) -> None:
     """Update `position` in place. The workspace must be up to date before, and is stale after.
 
     The sticks and the empty atoms are summed out while the labels and hyperparameters move, and
     are redrawn afterwards.
     """
-    table, _, atoms, values, members = work
-    if form.truncated:
-        _draw_unseen(table, rng)
-    _link_members(members, allocate(table, members, rng), atoms)
-    rate_spread, p_spread = exp(values[at.RATE_SPREAD]), exp(values[at.P_SPREAD])
-    slope = values[at.SLOPE]
+    _, atoms, hypers, members, given = work
+    _link_members(members, filled, atoms)
+    rate_spread, p_spread = exp(hypers[at.RATE_SPREAD]), exp(hypers[at.P_SPREAD])
+    slope = hypers[at.SLOPE]
     p_variance = slope * slope + p_spread * p_spread
     for h in range(atoms.shape[1]):
         for link in range(2 if atoms[at.UNITS, h] else 0):
             if link == RATE:
-                excess = atoms[at.LINK + P, h] - values[at.P_CENTRE]
-                mean = values[at.RATE_CENTRE] + rate_spread * slope * excess / p_variance
+                excess = atoms[at.LINK + P, h] - hypers[at.P_CENTRE]
+                mean = hypers[at.RATE_CENTRE] + rate_spread * slope * excess / p_variance
                 sd = rate_spread * p_spread / sqrt(p_variance)
             else:
-                z = (atoms[at.LINK + RATE, h] - values[at.RATE_CENTRE]) / rate_spread
-                mean, sd = values[at.P_CENTRE] + slope * z, p_spread
-            poisson = form.poisson and link == RATE
-            size = _gather(table, members, int(atoms[at.ATOM_SCORE, h]), link, poisson)
-            old = atoms[at.LINK + link, h]
-            atoms[at.LINK + link, h] = _slice_link(old, mean, sd, (table, size, poisson), rng)
-    _redraw_rest(priors, position, values, atoms, rng)
+                z = (atoms[at.LINK + RATE, h] - hypers[at.RATE_CENTRE]) / rate_spread
+                mean, sd = hypers[at.P_CENTRE] + slope * z, p_spread
+            family, old = form.families[link], atoms[at.LINK + link, h]
+            size = _gather(work, int(atoms[at.ATOM_SCORE, h]), link, family == at.POISSON)
+            atoms[at.LINK + link, h] = _slice_link(old, mean, sd, (given, size, family), rng)
+    _redraw_rest(form, position, hypers, atoms, rng)
 
 
 @compiled
-def _draw_unseen(table: FloatArray, rng: Generator) -> None:
+def draw_unseen(table: FloatArray, rng: Generator) -> None:
     """Replace the expected number of unseen people by a negative binomial draw."""
     last, people = table.shape[1] - 1, 0.0
     for c in range(last):
@@ -76,29 +68,29 @@ def _link_members(members: IntArray, filled: int, atoms: FloatArray) -> None:
 
 
 @compiled
-def _gather(table: FloatArray, members: IntArray, m: int, link: int, poisson: bool) -> int:
-    """Lay out one link's likelihood over a chain of members, merging those with the same shift."""
-    size, merged = 0, -1
+def _gather(work: Workspace, m: int, link: int, poisson: bool) -> int:
+    """Lay out one link's likelihood over a chain of members, merging those with the same offset."""
+    table, _, _, members, given = work
+    size = 0
     while m >= 0:
         c, units = members[m, at.CELL], members[m, at.SIZE]
         m = members[m, at.EARLIER]
-        chances, shift = units * table[at.CHANCES + link, c], table[at.SHIFT + link, c]
-        if not chances:
+        exposure, offset = units * table[at.EXPOSURE + link, c], table[at.OFFSET + link, c]
+        if not exposure:
             continue
         floor = table[at.FLOOR, c] if link == RATE else at.NO_FLOOR
-        factor = table[at.FACTOR + link, c]
         if poisson and floor == at.NO_FLOOR:
-            chances, shift, factor = chances * factor, 0.0, 1.0
-        if merged < 0 or (
-            c != merged and (shift != table[_SHIFT, size - 1] or floor != table[_FLOOR, size - 1])
+            exposure, offset = exposure * table[at.FACTOR + link, c], 0.0
+        if (
+            size == 0
+            or offset != given[at.GIVEN_LINK, size - 1]
+            or floor != given[at.GIVEN_FLOOR, size - 1]
         ):
-            table[_EVENTS, size] = table[_CHANCES, size] = 0.0
-            table[_SHIFT, size], table[_FACTOR, size] = shift, factor
-            table[_FLOOR, size], table[_FLOOR_ODDS, size] = floor, table[at.FLOOR_ODDS, c]
+            given[at.GIVEN_TOTAL, size] = given[at.GIVEN_EXPOSURE, size] = 0.0
+            given[at.GIVEN_LINK, size], given[at.GIVEN_FLOOR, size] = offset, floor
             size += 1
-        merged = c
-        table[_EVENTS, size - 1] += units * table[at.EVENTS + link, c]
-        table[_CHANCES, size - 1] += chances
+        given[at.GIVEN_TOTAL, size - 1] += units * table[at.TOTAL + link, c]
+        given[at.GIVEN_EXPOSURE, size - 1] += exposure
     return size
 
 
@@ -125,15 +117,8 @@ def _elliptical_slice(log_likelihood: Callable[..., float]) -> Callable[..., flo
 
 @vectorised
 def _link_log_likelihood(link: float, context: Any) -> float:
-    table, size, poisson = context
-    value, atom_odds = 0.0, exp(link)
-    for c in range(size):
-        t, odds = link + table[_SHIFT, c], atom_odds * table[_FACTOR, c]
-        floor, floor_odds = table[_FLOOR, c], table[_FLOOR_ODDS, c]
-        odds = floor_odds if t < floor else odds
-        value += table[_EVENTS, c] * (floor if t < floor else t)
-        value -= table[_CHANCES, c] * (odds if poisson else log_of_finite(1 + odds))
-    return value if link < FURTHEST_LINK else at.NO_FLOOR
+    given, size, family = context
+    return given_log_likelihood(link, given, size, family)
 
 
 _slice_link = spliced(_elliptical_slice(_link_log_likelihood))
@@ -141,20 +126,20 @@ _slice_link = spliced(_elliptical_slice(_link_log_likelihood))
 
 @compiled
 def _redraw_rest(
-    priors: Priors, position: FloatArray, values: FloatArray, atoms: FloatArray, rng: Generator
+    form: Form, position: FloatArray, hypers: FloatArray, atoms: FloatArray, rng: Generator
 ) -> None:
     """Given the occupied atoms, update the labels, hyperparameters, sticks and empty atoms."""
-    ceiling, sticks, components = priors.ceiling, values.size, atoms.shape[1]
-    _swap_labels(atoms, _concentration(values[at.CONCENTRATION], ceiling), rng)
+    ceiling, sticks, components = form.ceiling, at.HYPERS, atoms.shape[1]
+    _swap_labels(atoms, concentration_of(hypers[at.CONCENTRATION], ceiling), rng)
     for j in range(at.HYPERS):
-        mean, sd = priors.normal[at.MEAN, j], priors.normal[at.SD, j]
+        mean, sd = form.prior[at.MEAN, j], form.prior[at.SD, j]
         if sd > 0:
-            values[j] = _slice_hyper(values[j], mean, sd, (j, values, atoms, ceiling), rng)
-            position[j] = (values[j] - mean) / sd
+            hypers[j] = _slice_hyper(hypers[j], mean, sd, (j, hypers, atoms, ceiling), rng)
+            position[j] = (hypers[j] - mean) / sd
         else:
             position[j] = normal(rng)
-    concentration, later = _concentration(values[at.CONCENTRATION], ceiling), 0.0
-    rate_spread, p_spread = exp(values[at.RATE_SPREAD]), exp(values[at.P_SPREAD])
+    concentration, later = concentration_of(hypers[at.CONCENTRATION], ceiling), 0.0
+    rate_spread, p_spread = exp(hypers[at.RATE_SPREAD]), exp(hypers[at.P_SPREAD])
     for h in range(components - 1, -1, -1):
         units = atoms[at.UNITS, h]
         if h < components - 1:
@@ -166,16 +151,11 @@ def _redraw_rest(
             position[sticks + h] = log(decay * concentration)
         later += units
         if units:
-            z = (atoms[at.LINK + RATE, h] - values[at.RATE_CENTRE]) / rate_spread
-            e = (atoms[at.LINK + P, h] - values[at.P_CENTRE] - values[at.SLOPE] * z) / p_spread
+            z = (atoms[at.LINK + RATE, h] - hypers[at.RATE_CENTRE]) / rate_spread
+            e = (atoms[at.LINK + P, h] - hypers[at.P_CENTRE] - hypers[at.SLOPE] * z) / p_spread
         else:
             z, e = normal(rng), normal(rng)
         position[sticks + components - 1 + h], position[sticks + 2 * components - 1 + h] = z, e
-
-
-@compiled
-def _concentration(logarithm: float, ceiling: float) -> float:
-    return exp(logarithm if logarithm < ceiling else ceiling)
 
 
 @compiled
@@ -207,24 +187,24 @@ def _last_stick(units: float, concentration: float) -> float:
 
 @compiled
 def _hyper_log_likelihood(value: float, context: Any) -> float:
-    j, values, atoms, ceiling = context
+    j, hypers, atoms, ceiling = context
     last = atoms.shape[1] - 1
     if j == at.CONCENTRATION:
-        concentration, later = _concentration(value, ceiling), atoms[at.UNITS, last]
+        concentration, later = concentration_of(value, ceiling), atoms[at.UNITS, last]
         total = _last_stick(later, concentration)
         for h in range(last - 1, -1, -1):
             later += atoms[at.UNITS, h]
             if later > 0:
                 total -= log(1 + later / concentration)
         return total - lgamma(concentration + later)
-    values[j] = value
-    rate_spread, p_spread = exp(values[at.RATE_SPREAD]), exp(values[at.P_SPREAD])
+    hypers[j] = value
+    rate_spread, p_spread = exp(hypers[at.RATE_SPREAD]), exp(hypers[at.P_SPREAD])
     total = 0.0
     for h in range(last + 1):
         if atoms[at.UNITS, h]:
-            z = (atoms[at.LINK + RATE, h] - values[at.RATE_CENTRE]) / rate_spread
-            e = (atoms[at.LINK + P, h] - values[at.P_CENTRE] - values[at.SLOPE] * z) / p_spread
-            total -= (z * z + e * e) / 2 + values[at.RATE_SPREAD] + values[at.P_SPREAD]
+            z = (atoms[at.LINK + RATE, h] - hypers[at.RATE_CENTRE]) / rate_spread
+            e = (atoms[at.LINK + P, h] - hypers[at.P_CENTRE] - hypers[at.SLOPE] * z) / p_spread
+            total -= (z * z + e * e) / 2 + hypers[at.RATE_SPREAD] + hypers[at.P_SPREAD]
     return total
 
 
