@@ -20,19 +20,19 @@ INTERCEPT_SD = 3.0
 STRATUM_SPREAD = LogNormal(0.5, 0.7)
 """Of both standard deviations of the normal G: that of u, and that of v given u."""
 
-SLOPE_SD = 0.5
+SLOPE_SD = 0.35
 """Of the change in v for one standard deviation of u."""
 
-KEY_SPREAD = LogNormal(0.25, 0.8)
+KEY_SPREAD = LogNormal(0.2, 0.8)
 """Of the random effects of a key's levels."""
 
-SLOPE_SPREAD = LogNormal(0.12, 0.8)
+SLOPE_SPREAD = LogNormal(0.1, 1.0)
 """Of the coefficient of a standardised predictor, or of the logarithm of size."""
 
 FIXED_SPREAD = LogNormal(2.5, 0.0)
 """Of the coefficient of a standardised predictor in a formula. It is weak, as lme4 has none."""
 
-BASIS_SPREAD = LogNormal(0.035, 0.8)
+BASIS_SPREAD = LogNormal(0.025, 1.0)
 """Of the coefficients of a term with many columns, such as an area's composition."""
 
 TAIL_DEGREES = 4.0

@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import gmle_ppl as gp
-from gmle_ppl.gmle import threads
+from gmle_ppl.solvers import threads
 
 
 @pytest.fixture

@@ -73,10 +73,11 @@ class Binomial(Family):
         return rng.binomial(np.rint(exposure).astype(np.int64), mean)
 
     def pool_keys(self, data: Statistic, resolution: float) -> list[NDArray[Any]]:
-        own = super().pool_keys(data, resolution)[1]
-        exact = np.rint(2 * (2 * data.total - data.exposure))
-        keys = np.where(is_small(data.exposure), exact, own).astype(np.int64)
-        return [count_steps(data.exposure, resolution), keys]
+        precision, own = super().pool_keys(data, resolution)
+        exact = np.rint(2 * (2 * data.total - data.exposure)).astype(np.int64)
+        small = is_small(data.exposure)
+        steps = count_steps(data.exposure, resolution)
+        return [np.where(small, -steps, precision), np.where(small, exact, own)]
 
     def response_keys(self, data: Statistic, resolution: float) -> list[NDArray[Any]]:
         keys = [

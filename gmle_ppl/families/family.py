@@ -94,9 +94,10 @@ class Family(ABC):
     def pool_keys(self, data: "Statistic", resolution: float) -> list[NDArray[Any]]:
         """Return keys that agree for outcomes within about `resolution` standard errors."""
         step = LOG_STEP * min(resolution, resolution**0.5)
-        precision = np.rint(np.log(data.exposure.clip(1e-300)) / step)
-        errors = np.exp(-precision * step / 2)
-        return [precision, np.rint(self.stabilise(data.residual_mean()) / errors * LOG_STEP / step)]
+        precision = np.ceil(np.log(data.exposure.clip(1e-300) / _EXACT_UP_TO) / step)
+        errors = np.exp(-precision * step / 2) / _EXACT_UP_TO**0.5
+        steps = np.rint(self.stabilise(data.residual_mean()) / errors * LOG_STEP / step)
+        return [precision.astype(np.int64), steps.astype(np.int64)]
 
     def response_keys(self, data: "Statistic", resolution: float) -> list[NDArray[Any]]:
         """Return rougher keys, for a response: a stratum with large K shows its p in any case."""
@@ -146,9 +147,11 @@ class Statistic:
         return self.family.mean(self.links(nodes)) if moved else nodes
 
     def log_likelihood(self, nodes: FloatArray) -> FloatArray:
-        """Return the log-likelihood with its constant, cells by nodes."""
+        """Return the whole log-likelihood, given that a unit is in the data: cells by nodes."""
         total, exposure, family = self.total[:, None], self.exposure[:, None], self.family
         kernel = family.log_likelihood(total, exposure, self.links(nodes))
+        if (inclusion := family.inclusion(nodes)) is not None:
+            kernel -= np.log(inclusion)
         return kernel + family.constant(total, exposure)
 
     def residual_mean(self) -> FloatArray:

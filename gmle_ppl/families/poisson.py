@@ -70,7 +70,7 @@ class Poisson(Family):
         return rng.poisson(np.minimum(exposure * mean, _HIGHEST_MEAN))
 
     def pool_keys(self, data: Statistic, resolution: float) -> list[NDArray[Any]]:
-        return [data.total == 0, *super().pool_keys(data, resolution)]
+        return [1 * (data.total == 0), *super().pool_keys(data, resolution)]
 
     def response_keys(self, data: Statistic, resolution: float) -> list[NDArray[Any]]:
         expected = np.log(data.exposure / data.exposure.max())

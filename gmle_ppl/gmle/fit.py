@@ -101,8 +101,8 @@ class GMLEFit(Fit):
     ----------
     method
         "anchored", "em" or "exact".
-    mixture
-        The cells with their offsets, the grid, and the weights on its atoms.
+    layout, solver_weights
+        The cells and the grid, and the weights on its atoms.
     """
 
     kind: ClassVar[str] = "gmle"
@@ -117,6 +117,7 @@ class GMLEFit(Fit):
         space: ParameterSpace | None = None,
     ) -> None:
         self.sample, self.method, self.mixture = sample, method, mixture
+        self.layout, self.solver_weights = mixture.pools, mixture.weights
         self._finished, self._space = finished, space
         self.remark = _REMARKS[method] if finished else "NOT CONVERGED"
 
@@ -138,13 +139,13 @@ class GMLEFit(Fit):
     @cached_property
     def log_likelihood(self) -> float:
         """With all constants."""
-        return self.mixture.pools.log_likelihood(self.mixture.stepped)
+        return self.layout.log_likelihood(self.mixture.stepped)
 
     @cached_property
     def _first_order_gap(self) -> float:
         # An EM step never lowers the likelihood, so the earlier bound still holds.
-        likelihood, counts = self.mixture.pools.likelihood, self.mixture.pools.cells.counts
-        both = (self.mixture.weights, self.mixture.stepped)
+        likelihood, counts = self.layout.likelihood, self.layout.cells.counts
+        both = (self.solver_weights, self.mixture.stepped)
         return min(likelihood_gap(likelihood, counts, weights) for weights in both)
 
     @cached_property
@@ -154,7 +155,7 @@ class GMLEFit(Fit):
             return self._first_order_gap
         # Far from the maximum the first-order bound can be a hundred times too large.
         with one_blas_thread():
-            best = self.mixture.pools.best
+            best = self.layout.best
         shortfall = best.log_likelihood + best.gap - self.log_likelihood
         return min(self._first_order_gap, max(shortfall, 0.0))
 

@@ -58,7 +58,7 @@ def fit_gmle(
         The base number of nodes on each axis (40 for two parameters, 300 for one), or a mapping
         from each parameter to its nodes.
     penalty
-        For "anchored". The default is 10, and infinity returns the normal reference itself.
+        For "anchored". The default is 8, and infinity returns the normal reference itself.
     steps, start
         For "em": the number of steps (1,000) and the weights to start from (uniform).
 

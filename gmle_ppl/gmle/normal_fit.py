@@ -11,7 +11,7 @@ from gmle_ppl import priors
 from gmle_ppl._types import Atoms, FloatArray, IntArray
 from gmle_ppl.cells import Cells
 from gmle_ppl.families import Statistic
-from gmle_ppl.gmle.quadrature import Nodes, moments, place_nodes, root_of, score_maps
+from gmle_ppl.gmle.quadrature import STANDARD, Nodes, moments, place_nodes, root_of, score_maps
 from gmle_ppl.intervals.delta import Expansion
 from gmle_ppl.model import Model, shared
 from gmle_ppl.solvers.threads import one_blas_thread
@@ -85,8 +85,6 @@ class NormalFit:
             means = [each.family.mean(link) for each, link in zip(own, links, strict=True)]
             atoms = dict(zip(self.names, np.broadcast_arrays(*means), strict=True))
             axes = tuple(range(len(data)))
-            if (inclusion := self.model.cells.inclusion(atoms)) is not None and not at_hand:
-                weights = weights / inclusion / (weights / inclusion).sum(axis=axes)
             values = value(atoms)
             mean = (weights * values).sum(axis=axes)
             weighted = weights * (values - mean)
@@ -163,7 +161,22 @@ class _Likelihood:
         score = to_score @ found
         weighted, found = counts * score, counts * found
         information = to_information[:links] @ found + weighted[:links, None] * score
-        return weighted, information, to_information @ found.sum(axis=1) + weighted @ score.T
+        own = to_information @ found.sum(axis=1) + weighted @ score.T
+        if (included := self._included(centres[0, 0], root[0, 0])) is not None:
+            # Each unit's likelihood is divided by the chance, under G, of being in the data.
+            lost = to_score @ included
+            weighted -= counts * lost
+            own -= counts.sum() * (to_information @ included[:, 0] + lost @ lost.T)
+        return weighted, information, own
+
+    def _included(self, centre: float, spread: float) -> FloatArray | None:
+        """The moments of the units that truncated data can hold. Such data have no terms."""
+        family = self.data[0].family
+        chances = family.inclusion(family.mean(centre + spread * STANDARD.x[0]))
+        if chances is None:
+            return None
+        weights = STANDARD.weights * chances
+        return moments(STANDARD._replace(weights=weights / weights.sum()), len(self.data))
 
 
 class _Spreads:

@@ -29,6 +29,11 @@ class Nodes(NamedTuple):
     weights: FloatArray
 
 
+_EVEN = np.linspace(-6, 6, 61)[:, None]
+STANDARD = Nodes([_EVEN], [], np.exp(-(_EVEN**2) / 2))
+"""Fine nodes of z for one unit with no data, with weights up to a factor."""
+
+
 def root_of(parameters: FloatArray) -> FloatArray:
     """Return the lower triangular root of G's covariance."""
     if parameters.size == 2:
@@ -70,15 +75,15 @@ def _find_modes(
         ]
         score, information = np.array(pairs).swapaxes(0, 1)
         working = score + information * (modes - centres)
-        first, pull = 1 + root[0, 0] ** 2 * information[0], root[0, 0] * working[0]
+        first, first_score = 1 + root[0, 0] ** 2 * information[0], root[0, 0] * working[0]
         if len(data) == 1:
-            x, cross, second = (pull / first)[None], first, first
+            x, cross, second = (first_score / first)[None], first, first
         else:
             slope, spread = root[1]
             second = 1 + spread**2 * information[1]
             shrunk = information[1] / second
             first += slope**2 * shrunk
-            z, cross = (pull + slope * working[1] / second) / first, slope * spread * shrunk
+            z, cross = (first_score + slope * working[1] / second) / first, slope * spread * shrunk
             x = np.array([z, spread * working[1] / second - cross * z])
         move = centres + root @ x - modes
         longest = np.abs(move).max(initial=0)
@@ -94,7 +99,7 @@ def moments(nodes: Nodes, links: int) -> FloatArray:
 
     Nodes of z alone serve a model of two `links` for cells with no outcomes, whose e is normal.
     """
-    z = nodes.x[0].reshape(_NODES.size, -1)
+    z = nodes.x[0].reshape(len(nodes.weights), -1)
     of_z = np.empty((_POWERS, *z.shape))
     of_z[0] = 1
     for power in range(1, _POWERS):

@@ -20,13 +20,14 @@ from gmle_ppl.intervals.profile import End, Profile, split_by_expected_count
 from gmle_ppl.solvers.anchored import solve_anchored
 from gmle_ppl.solvers.grid import Grid, default_axis
 from gmle_ppl.solvers.layout import Layout, NoMixtureFitsError, UnexplainedError
+from gmle_ppl.solvers.likelihood import DenseLikelihood
 from gmle_ppl.solvers.threads import one_blas_thread
 from gmle_ppl.target import Target, evaluate_eta
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PENALTY = 10.0
+PENALTY = 8.0
 """The normal counts for as much as this many strata."""
 
 MOST_POOLS = 1500
@@ -123,8 +124,15 @@ class ParameterSpace:
         """Return the G that maximises the penalised likelihood, and its duality gap."""
         layout = self.layout if grid is None else self.on(grid)
         weights, gap = self.reference(self.grid if grid is None else grid), 0.0
+        likelihood, counts = layout.likelihood, layout.cells.counts
+        if (inclusion := layout.cells.inclusion(layout.grid.atoms)) is not None:
+            # Truncated data barely show how many are missing, so the normal supplies that count.
+            likelihood = DenseLikelihood(np.vstack([likelihood.matrix * inclusion, 1 - inclusion + 1e-300]))
+            counts = np.append(counts, counts.sum() * (1 / (weights @ inclusion) - 1) + 1e-9)
         if penalty < np.inf:
-            weights, gap = solve_anchored(layout.likelihood, layout.cells.counts, weights, penalty)
+            weights, gap = solve_anchored(likelihood, counts, weights, penalty)
+        if inclusion is not None:
+            weights = weights * inclusion / (weights @ inclusion)
         return self.mixture(layout, weights), gap
 
     @cached_property

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from gmle_ppl.data.cells import MAX_CELLS, group_index
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
-from gmle_ppl.terms.building import size_steps
+from gmle_ppl.grouping import group_index, size_steps
+from gmle_ppl.model import model_of
 
 
 @pytest.mark.parametrize(
@@ -87,9 +87,10 @@ def test_groups_match_numpy(rows):
 
 
 def test_cells_reproduce_the_rows(paper_strata):
-    cells, index = paper_strata.cells, paper_strata.cell_index
-    assert np.array_equal(cells["successes"][index], paper_strata.successes)
-    assert np.array_equal(cells["trials"][index], paper_strata.trials)
+    model = model_of(paper_strata)
+    cells, index = model.cells, model.cell_index
+    assert np.array_equal(cells["p"].total[index], paper_strata.successes)
+    assert np.array_equal(cells["p"].exposure[index], paper_strata.trials)
     assert cells.counts.sum() == 1000
 
 
@@ -97,10 +98,10 @@ def test_pooled_cells_keep_the_mean():
     rng = np.random.default_rng(0)
     trials = rng.poisson(rng.lognormal(6, 0.7, 50_000))
     strata = gp.Strata(rng.binomial(trials, rng.beta(2, 5, trials.size)), trials)
-    cells = strata.cells
+    cells = model_of(strata).cells
     assert cells.resolution > 0
-    assert len(cells) <= MAX_CELLS
-    pooled_mean = np.average(cells["successes"] / cells["trials"], weights=cells.counts)
+    assert len(cells) <= 4000
+    pooled_mean = np.average(cells["p"].total / cells["p"].exposure, weights=cells.counts)
     assert pooled_mean == pytest.approx(gp.naive(strata).estimate, abs=1e-4)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gmle_ppl as gp
-from gmle_ppl.gmle import anchored, reference
 from gmle_ppl.simulation import Design, paper_designs, run_study
+from gmle_ppl.solvers import anchored
 from gmle_ppl.solvers.canonical import nearest_optimum
 from gmle_ppl.solvers.likelihood import DenseLikelihood
 from tests.oracles import cell_likelihood, paper_em
@@ -67,19 +67,6 @@ def test_anchored_solver_matches_a_general_optimiser(cells):
     weights, gap = anchored.solve_anchored(DenseLikelihood(matrix), counts, prior, 5.0)
     assert gap < 1e-4
     assert weights == pytest.approx(unknown.value, abs=1e-3)
-
-
-@pytest.mark.parametrize("shape", [reference._CURVE, reference._TWO_CLASSES])
-def test_reference_gradient_matches_differences(paper_strata, shape):
-    canvas = reference._Canvas(gp.fit_gmle(paper_strata).layout)
-    point = np.random.default_rng(0).normal(0, 0.4, 7)
-
-    def objective(at):
-        return reference._evaluate(shape, canvas, at).objective
-
-    differences = [(objective(point + h) - objective(point - h)) / 2e-6 for h in 1e-6 * np.eye(7)]
-    gradient = reference._evaluate(shape, canvas, point).gradient
-    assert gradient == pytest.approx(differences, rel=1e-5, abs=1e-4)
 
 
 def test_a_rare_outcome_is_not_pulled_toward_one_half():

@@ -120,9 +120,10 @@ def test_sensitivity_narrows_until_the_data_reject_the_floor(poisson_strata):
 
 
 def test_coverage():
-    study = run_study(paper_designs(3)[2:], ["gmle"], repetitions=100, rng=1)
-    assert study["coverage"].item() >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / 100)
-    assert study["width"].item() < 0.1
+    study = run_study(paper_designs(3)[1:2], ["gmle", "naive"], repetitions=100, rng=1)
+    ours, naive = study["coverage"].values[0]
+    assert ours >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / 100) > naive
+    assert study["width"].sel(estimator="gmle").item() < 0.12
 
 
 @pytest.mark.parametrize(

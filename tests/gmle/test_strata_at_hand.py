@@ -88,13 +88,15 @@ def test_small_strata_are_not_pulled_toward_large_ones(large):
 
 
 def test_heavy_tailed_kappa_is_covered():
-    rng, covered = np.random.default_rng(3), 0
+    # The small strata, which are mostly empty, have the lowest p.
+    rng, covered = np.random.default_rng(3), np.zeros(2)
     for _ in range(20):
-        invited = np.ceil(rng.pareto(1, 400)).astype(int)
-        p, trials = expit(0.12 * np.log(invited) - 1), rng.binomial(invited, 0.25)
-        interval = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials, invited)).interval()
-        covered += interval.low < p.mean() < interval.high
-    assert covered >= stats.binom.ppf(0.002, 20, 0.95)
+        invited = np.ceil(rng.pareto(1, 1500)).astype(int)
+        p, trials = expit(0.8 * np.log(invited) - 2), rng.binomial(invited, 0.25)
+        strata = gp.Strata(rng.binomial(trials, p), trials, invited)
+        intervals = gp.fit_gmle(strata).interval(), gp.naive(strata)
+        covered += [interval.low < p.mean() < interval.high for interval in intervals]
+    assert covered[0] >= stats.binom.ppf(0.002, 20, 0.95) > covered[1]
 
 
 @pytest.mark.parametrize("doubles", [0, 1, 10])

@@ -1,0 +1,54 @@
+"""``target="finite"``: the actual share among the N people, in every row."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import gmle_ppl as gp
+
+
+def test_a_census_has_no_uncertainty():
+    people = np.array([20, 35, 8, 60])
+    strata = gp.Strata([3, 30, 0, 21], people, size=people, keys={"side": list("aabb")})
+    result = gp.compare(strata, target="finite", by="side", rng=1)
+    assert result.table.iloc[:, :3].to_numpy() == pytest.approx(54 / 123)
+    assert result.domains["b"].table.iloc[:, :3].to_numpy() == pytest.approx(21 / 68)
+    assert result.domains["b"].gmle.interval().width == pytest.approx(0)
+
+
+def test_the_interval_has_the_finite_population_correction():
+    strata = gp.Strata([600, 900], [2000, 2000], size=[2500, 2500])
+    table = gp.compare(strata, target="finite", rng=1).table
+    margin = 1.96 * np.sqrt((1 - 0.8) * (0.3 * 0.7 + 0.45 * 0.55) / 2000) / 2
+    assert table["estimate"].to_numpy() == pytest.approx(0.375, abs=margin / 10)
+    assert (table["high"] - table["low"]).to_numpy() == pytest.approx(2 * margin, rel=0.1)
+
+
+def test_manskis_bounds_are_exact():
+    strata = gp.Strata([30, 5, 0], [50, 20, 0], invited=[100, 40, 60])
+    table = gp.compare(strata, target="finite", odds_ratio=(0, np.inf), posterior=False).table
+    assert table[["low", "high"]].to_numpy() == pytest.approx(
+        np.tile([35 / 200, 165 / 200], (4, 1))
+    )
+
+
+def test_small_areas_cover_their_actual_shares():
+    rng, area, covered = np.random.default_rng(1), np.arange(300) // 5, np.zeros(2)
+    for _ in range(5):
+        p = expit(rng.normal(0, 0.15, 60))[area]
+        people, trials = rng.binomial(12, p), rng.binomial(12, 0.3, 300)
+        successes = rng.hypergeometric(people, 12 - people, trials)
+        strata = gp.Strata(successes, trials, 12, keys={"area": [f"a{code:02}" for code in area]})
+        actual = np.bincount(area, people) / 60
+        for number, target in enumerate(["finite", "population"]):
+            fit = gp.fit_gmle(strata, target=target)
+            _, low, high = fit.summarise(fit.sample.target.replace(domains=area))
+            covered[number] += np.sum((low <= actual) & (actual <= high))
+    least, most = stats.binom.ppf([0.002, 0.998], 300, 0.95)
+    assert covered[1] < least <= covered[0] <= most
+
+
+def test_it_needs_head_counts():
+    with pytest.raises(ValueError, match="number of people in each stratum"):
+        gp.compare(gp.Strata([1, 2], [3, 4]), target="finite")
