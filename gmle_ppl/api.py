@@ -55,8 +55,9 @@ def compare(
         the covariates, and every domain is estimated from the one joint fit.
     estimators
         The rows: a list of names, or a mapping from labels to names or to functions
-        ``f(sample, rng)``. A function returns a number, ``(estimate, low, high)``, an `Estimate` or
-        a fit. One that raises gives a failed row. The default is "naive", "collapse", "gmle",
+        ``f(sample, rng)``. A function returns a number, the tuple ``(estimate, low, high)``, an
+        `Estimate`, a fit, or an array with a value for each stratum or with draws by strata. One
+        that raises gives a failed row. The default is "naive", "collapse", "gmle",
         "gmle_em" and "posterior", with "raking" and "mrp" if there are covariates, and "weighted"
         under a survey design.
     target

@@ -12,7 +12,7 @@ from gmle_ppl.report.plots.assumptions import (
     tipping_point,
 )
 from gmle_ppl.report.plots.distributions import mixing, mixings
-from gmle_ppl.report.plots.intervals import domains, effects, estimates, study
+from gmle_ppl.report.plots.intervals import domains, effects, estimates, study, study_by_size
 from gmle_ppl.report.plots.posterior import rank, trace, uncertainty
 from gmle_ppl.report.plots.strata import cell_frequencies, data, shrinkage
 from gmle_ppl.report.plots.style import COLOURS
@@ -32,6 +32,7 @@ __all__ = [
     "response_floor",
     "shrinkage",
     "study",
+    "study_by_size",
     "tipping_map",
     "tipping_point",
     "trace",

@@ -38,7 +38,7 @@ def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
         return sample.specify(
             by=tuple(dict.fromkeys(find_key(sample.keys, n, "by") for n in names))
         )
-    values = _aligned(by, sample) if isinstance(by, pd.Series) else by
+    values = in_stratum_order(by, sample, "by") if isinstance(by, pd.Series) else by
     if isinstance(values, set | Mapping) or np.shape(values) != (len(sample),):
         raise ValueError(
             f"by needs one value for each of the {len(sample):,} strata (those of size 0 are left "
@@ -55,7 +55,7 @@ def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
     return sample.replace(keys={**sample.keys, name: values}).specify(by=(name,))
 
 
-def _aligned(by: pd.Series, strata: Strata) -> Any:
+def in_stratum_order(by: pd.Series, strata: Any, what: str) -> Any:
     """Return a Series's values in the order of the strata, by their index or their labels."""
     index = strata.index
     if index is not None and by.index.equals(pd.Index(index)):
@@ -72,8 +72,8 @@ def _aligned(by: pd.Series, strata: Strata) -> Any:
         by.iloc[order].array.equals(by.iloc[orders[0]].array) for order in orders
     ):
         raise ValueError(
-            "by is a Series whose index does not say which stratum each value belongs to. Name a "
-            "column in keys, or pass by.to_numpy() if the values are in the order of the strata"
+            f"{what} is a Series whose index does not say which stratum each value belongs to. Use "
+            "its to_numpy() if the values are in the order of the strata"
         )
     return by.to_numpy()[orders[0]]
 

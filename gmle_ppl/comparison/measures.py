@@ -49,19 +49,29 @@ class Measure:
         return low, high
 
 
+def _difference_slopes(first: FloatArray, second: FloatArray) -> tuple[float, float]:
+    return 1.0, -1.0
+
+
+def _ratio_slopes(first: FloatArray, second: FloatArray) -> tuple[FloatArray, FloatArray]:
+    return 1 / second, -first / second**2
+
+
+def _odds_ratio(first: FloatArray, second: FloatArray) -> FloatArray:
+    return first * (1 - second) / (second * (1 - first))
+
+
+def _odds_ratio_slopes(first: FloatArray, second: FloatArray) -> tuple[FloatArray, FloatArray]:
+    return (1 - second) / (second * (1 - first) ** 2), -first / ((1 - first) * second**2)
+
+
 MEASURES = {
     "difference": Measure(
-        "treated minus control", 0.0, (-np.inf, np.inf), np.subtract, lambda a, b: (1.0, -1.0)
+        "treated minus control", 0.0, (-np.inf, np.inf), np.subtract, _difference_slopes
     ),
-    "ratio": Measure(
-        "treated over control", 1.0, (0.0, np.inf), np.divide, lambda a, b: (1 / b, -a / b**2)
-    ),
+    "ratio": Measure("treated over control", 1.0, (0.0, np.inf), np.divide, _ratio_slopes),
     "odds_ratio": Measure(
-        "odds of treated over odds of control",
-        1.0,
-        (0.0, 1.0),
-        lambda a, b: a * (1 - b) / (b * (1 - a)),
-        lambda a, b: ((1 - b) / (b * (1 - a) ** 2), -a / ((1 - a) * b**2)),
+        "odds of treated over odds of control", 1.0, (0.0, 1.0), _odds_ratio, _odds_ratio_slopes
     ),
 }
 

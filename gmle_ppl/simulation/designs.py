@@ -10,10 +10,13 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.baselines.direct import quotient
 from gmle_ppl.baselines.naive import naive
 from gmle_ppl.data.strata import Strata
+from gmle_ppl.validation import Checker
 
 type Parameters = Callable[[Generator, int], tuple[FloatArray, FloatArray]]
+type Response = Callable[[Strata, Generator], ArrayLike]
 
 _PAPER_STRATA = 1000
 _DRAWS_FOR_TRUTH = 1_000_000
@@ -23,14 +26,24 @@ _DRAWS_FOR_TRUTH = 1_000_000
 class Design:
     """A `name`, a function ``draw(rng)`` that returns a sample, and the `truth` to estimate.
 
-    If the strata's p are drawn afresh, ``at_hand(rng)`` returns their mean in the sample that
-    `draw` makes from the same `rng`. An interval for the strata at hand is judged against that.
+    Attributes
+    ----------
+    at_hand
+        If the strata's p are drawn afresh, ``at_hand(rng)`` returns their mean in the sample that
+        `draw` makes from the same `rng`. An interval for the strata at hand is judged against that.
+    means
+        ``means(rng)`` returns each stratum's true p in that sample, or NaN where it is not known.
+        Domains and other targets are judged against their averages.
+    actual
+        Whether `means` are the actual shares among the strata's people, and not their chances.
     """
 
     name: str
     draw: Callable[[Generator], Any]
     truth: float
     at_hand: Callable[[Generator], float] | None = None
+    means: Callable[[Generator], ArrayLike] | None = None
+    actual: bool = False
 
     @classmethod
     def from_parameters(
@@ -49,13 +62,26 @@ class Design:
         if truth is None:
             truth = float(np.mean(parameters(np.random.default_rng(0), _DRAWS_FOR_TRUTH)[1]))
         draw = partial(_draw_strata, parameters, strata, invited)
-        return cls(name, draw, truth, partial(_mean_at_hand, parameters, strata))
+        means = partial(_drawn_means, parameters, strata)
+        return cls(name, draw, truth, partial(_mean_at_hand, means), means)
 
     @classmethod
-    def thinned(cls, name: str, population: Strata, rate: float) -> "Design":
-        """Thin real strata, as in the paper's section 6. The truth is their naive estimate."""
+    def thinned(
+        cls, name: str, population: Strata, rate: float, *, response: Response | None = None
+    ) -> "Design":
+        """Keep each of a population's people with probability `rate`, as in the paper's section 6.
+
+        The samples keep its keys and sizes, and the truth is its naive estimate. For selective
+        response, ``response(population, rng)`` returns each stratum's relative rate. These are
+        scaled so that a person's chance is `rate` on average, and none is taken above 1.
+        """
         population.thin(rate, rng=0)  # Refuse now what would otherwise fail in every run.
-        return cls(name, partial(_thin, population, rate), naive(population).estimate)
+        if population.from_people and population.size is None and population.invited is None:
+            # People's rows stand for themselves, and must go on doing so when few are left.
+            population = population.replace(size=population.trials)
+        means = partial(_fixed, quotient(population.successes, population.trials, np.nan))
+        draw = partial(_thin, population, rate, response)
+        return cls(name, draw, naive(population).estimate, means=means, actual=True)
 
 
 def paper_designs(table: int | None = None) -> list[Design]:
@@ -106,9 +132,27 @@ def _draw_strata(
     return Strata(rng.binomial(trials, p), trials, invited)
 
 
-def _mean_at_hand(parameters: Parameters, strata: int, rng: Generator) -> float:
-    return float(np.mean(parameters(rng, strata)[1]))
+def _drawn_means(parameters: Parameters, strata: int, rng: Generator) -> FloatArray:
+    return np.broadcast_to(parameters(rng, strata)[1], strata)
 
 
-def _thin(population: Strata, rate: float, rng: Generator) -> Strata:
-    return population.thin(rate, rng=rng)
+def _mean_at_hand(means: Callable[[Generator], FloatArray], rng: Generator) -> float:
+    return float(np.mean(means(rng)))
+
+
+def _fixed(means: FloatArray, rng: Generator) -> FloatArray:
+    return means
+
+
+def _thin(population: Strata, rate: float, response: Response | None, rng: Generator) -> Strata:
+    if response is None:
+        return population.thin(rate, rng=rng)
+    check = Checker(len(population), "stratum", population.labels)
+    relative = check.reals(response(population, rng), "response")
+    check.refuse(relative < 0, "response is negative ({:g})", relative)
+    if not (mean := np.average(relative, weights=population.trials)):
+        raise ValueError("response is 0 in every stratum that has people")
+    chances = np.minimum(rate * relative / mean, 1)
+    successes = rng.binomial(population.successes, chances)
+    trials = successes + rng.binomial(population.trials - population.successes, chances)
+    return population.replace(successes=successes, trials=trials)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy import optimize, stats
 from scipy.special import expit, logit
 
 import gmle_ppl as gp
+from gmle_ppl.comparison.contrast import ContrastFit
 from gmle_ppl.comparison.measures import MEASURES
 
 INVERSES = {
@@ -255,3 +258,38 @@ def test_weighted_arms_read_apart_are_standardised_to_both():
     assert (control.invited.tolist(), control.trials.tolist()) == ([2, 2, 2], [0, 1, 2])
     assert control.survey.stratum[control.survey.stratum >= 0].tolist() == [1, 2, 2]
     assert result.control.table.loc["naive", "estimate"] == pytest.approx(11 / 18)
+
+
+@pytest.mark.parametrize("correlation", [-0.6, 0, 0.8])
+@pytest.mark.parametrize("answer", ["interval", "draws"])
+def test_correlated_arms_have_the_normal_interval(monkeypatch, correlation, answer):
+    def normal(sample, rng):
+        mean, sd = (0.5, 0.015) if sample.successes[0] else (0.4, 0.02)
+        if answer == "draws":
+            return rng.normal(mean, sd, (100_000, 1))
+        return mean, mean - 1.96 * sd, mean + 1.96 * sd
+
+    monkeypatch.setattr(ContrastFit, "correlation", lambda self, target: correlation)
+    result = gp.contrast(gp.Strata([1], [2]), gp.Strata([0], [2]), estimators={"f": normal}, rng=1)
+    sd = np.sqrt(0.015**2 + 0.02**2 - 2 * correlation * 0.015 * 0.02)
+    expected = [0.1, 0.1 - 1.96 * sd, 0.1 + 1.96 * sd]
+    assert result.table.iloc[0, :3].tolist() == pytest.approx(expected, abs=0.04 * sd)
+    if answer == "draws":
+        variance = result.fits["f"].covariance(result.sample.target, 1)
+        assert variance.item() == pytest.approx(sd**2, rel=0.03)
+
+
+@pytest.mark.parametrize("measure", list(MEASURES))
+def test_a_contrasts_fit_gives_its_row_and_survives_pickling(large_arms, measure):
+    ratios = {"treated": 2, "control": (0.5, 3)}
+    result = gp.contrast(*large_arms, measure=measure, odds_ratio=ratios, estimators=["naive"])
+    found = pickle.loads(pickle.dumps(result)).fits["naive"].interval()
+    assert [found.estimate, found.low, found.high] == result.table.iloc[0, :3].tolist()
+    assert result.value_range == ((-1, 1) if measure == "difference" else (0, np.inf))
+
+
+@pytest.mark.parametrize("measure", list(MEASURES.values()))
+@given(st.floats(0.05, 0.95), st.floats(0.05, 0.95))
+def test_a_measures_slopes_are_its_derivatives(measure, a, b):
+    found = optimize.approx_fprime([a, b], lambda x: measure(*x))
+    np.testing.assert_allclose(measure.slopes(a, b), found, rtol=1e-4)

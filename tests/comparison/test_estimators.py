@@ -2,9 +2,12 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 import gmle_ppl as gp
+from gmle_ppl.baselines.mrp import fit_mrp
 from gmle_ppl.comparison.checks import run_checks
 from gmle_ppl.comparison.registry import ESTIMATORS
 from gmle_ppl.simulation import paper_designs, run_study
@@ -56,6 +59,9 @@ def test_a_function_sees_every_choice():
         (lambda sample, rng: "0.5", "must return a number"),
         (lambda sample, rng: (0.1, 0.9), "must return a number"),
         (lambda sample, rng: (0.1, 0.9, 0.5), "the order is"),
+        (lambda sample, rng: np.array([0.5, 0.4, 0.6]), "each of the 5 strata"),
+        (lambda sample, rng: [0.5, np.nan, 0, 0, 0], "index 1: the value must be"),
+        (lambda sample, rng: [0.5, 0.5, 2, 0, 0], "from 0 to 1; got 2"),
         (lambda sample, rng: np.nan, "the estimate is nan"),
     ],
 )
@@ -168,7 +174,7 @@ def test_bare_numbers_have_no_ladder_or_tipping_point():
 
 def test_a_loaded_function_still_answers_for_its_domains(tmp_path):
     def mine(sample, rng):
-        return laplace(sample, rng) + np.array([0, -0.1, 0.1])
+        return tuple(laplace(sample, rng) + np.array([0, -0.1, 0.1]))
 
     result = gp.compare(STRATA, by="g", estimators={"mine": mine})
     result.save(tmp_path / "result.nc")
@@ -203,3 +209,48 @@ def test_a_domain_of_a_sampled_fit_has_its_own_draws():
     result = gp.compare(STRATA, by="g", estimators={"mine": lambda sample, rng: Drawn(sample)})
     expected = result.fits["mine"].p[..., :3].mean(axis=-1)
     np.testing.assert_allclose(result.domains["a"].fits["mine"].draws, expected)
+
+
+@pytest.mark.parametrize("choices", [{}, {"odds_ratio": 2}, {"target": "finite"}])
+def test_a_copy_of_mrp_that_returns_stratum_values_gets_its_domains(poll, choices):
+    rows = {"mrp": "mrp", "mine": lambda sample, rng: fit_mrp(sample).posterior_means()}
+    result = gp.compare(poll[0], by="area", estimators=rows, **choices)
+    estimates = result.domain_table["estimate"].unstack()
+    np.testing.assert_allclose(estimates["mine"], estimates["mrp"], atol=1e-8)
+    assert "rerun" not in result.table.loc["mine", "remark"]
+
+
+def flat_prior(sample, rng):
+    failures = sample.trials - sample.successes
+    return rng.beta(1 + sample.successes, 1 + failures, (20_000, len(sample)))
+
+
+def test_draws_by_strata_give_intervals_a_ladder_and_a_report():
+    result = gp.compare(STRATA, by="g", estimators={"mine": flat_prior}, rng=1)
+    exact = [2 / 3, *stats.beta(4, 2).interval(0.95)]
+    assert numbers(result.domains["b"], "mine") == pytest.approx(exact, abs=0.01)
+    assert result.ladder().iloc[0, 1:].tolist() == pytest.approx([0, 1])
+    assert "20,000 draws" in result.to_html()
+
+
+@pytest.mark.parametrize("function", [flat_prior, lambda sample, rng: rng.random(len(sample))])
+def test_stratum_values_are_saved(tmp_path, function):
+    result = gp.compare(STRATA, by="g", estimators={"mine": function}, rng=1)
+    result.save(tmp_path / "result.nc")
+    loaded = gp.load(tmp_path / "result.nc")
+    assert loaded.domain_ladder().equals(result.domain_ladder())
+    assert loaded.tipping_point(0.7).estimate == result.tipping_point(0.7).estimate
+
+
+def test_a_tuple_is_a_triple_and_an_array_is_strata():
+    three = gp.Strata([1, 0, 2], [2, 1, 2], labels=list("abc"), keys={"g": list("xxy")})
+    answers = {
+        "tuple": (0.5, 0.1, 0.6),
+        "array": np.array([0.5, 0.1, 0.6]),
+        "series": pd.Series([0.6, 0.1, 0.5], list("cba")),
+    }
+    rows = {name: lambda sample, rng, answer=answer: answer for name, answer in answers.items()}
+    result = gp.compare(three, by="g", estimators=rows)
+    assert result.table["estimate"].tolist() == pytest.approx([0.5, 0.4, 0.4])
+    assert result.domains["y"].table["estimate"].tolist() == pytest.approx([0.5, 0.6, 0.6])
+    assert result.table["remark"].str.contains("rerun on each domain").tolist() == [1, 0, 0]

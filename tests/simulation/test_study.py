@@ -7,7 +7,7 @@ import xarray as xr
 from joblib import parallel_config
 
 import gmle_ppl as gp
-from gmle_ppl.simulation import Design, paper_designs, reproduce, run_study
+from gmle_ppl.simulation import ESTIMATORS, Design, paper_designs, reproduce, run_study
 
 NORMAL = Design("normal", lambda rng: rng.normal(1, 2), 0.5)
 
@@ -60,9 +60,10 @@ def test_an_interval_is_judged_against_its_own_target(target):
 
 
 def small_study(**options):
-    return run_study(
-        paper_designs(3)[:2], ["naive", "gmle_point"], repetitions=12, rng=5, **options
-    )
+    strata = gp.Strata([10, 30, 20, 5], [50] * 4, size=[50] * 4, keys={"g": list("aabb")})
+    designs = [Design.thinned(str(rate), strata, rate) for rate in (0.2, 0.5)]
+    rows = {"naive": "naive", "mrp": "mrp", "mine": lambda sample, rng: rng.random(4)}
+    return run_study(designs, rows, by="g", repetitions=4, rng=5, **options)
 
 
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
@@ -110,3 +111,71 @@ def test_thinning_check_refuses_a_survey_at_once():
     rows = pd.DataFrame({"g": list("aabb"), "y": [1, 0, 1, 1], "w": [1, 2, 3, 4]})
     with pytest.raises(ValueError, match="without survey weights"):
         gp.thinning_check(gp.read_strata(rows, outcome="y", strata="g", weight="w"))
+
+
+@pytest.fixture(scope="module")
+def population():
+    """Twenty areas of two groups each, in which everybody's outcome is known."""
+    rng = np.random.default_rng(2)
+    keys = {"area": np.repeat(np.arange(20), 2), "group": ["a", "b"] * 20}
+    people = rng.integers(100, 200, 40) * np.tile([1, 3], 20)
+    p = np.tile([0.2, 0.6], 20) + np.repeat(rng.uniform(-0.1, 0.1, 20), 2)
+    return gp.Strata(rng.binomial(people, p), people, size=people, keys=keys)
+
+
+def test_scores_of_areas_match_their_closed_forms(population):
+    rows = {"collapse": "collapse", "half": lambda sample, rng: np.full(len(sample), 0.5)}
+    design = Design.thinned("areas", population, 0.1)
+    study = run_study([design], rows, by="area", repetitions=150, rng=1).squeeze("design")
+    people, successes = (c.reshape(20, 2).sum(1) for c in (population.trials, population.successes))
+    p = successes / people
+    np.testing.assert_allclose(study["rmse_by_domain"].sel(estimator="half"), abs(p - 0.5))
+    np.testing.assert_allclose(study["observations"], 0.1 * people, rtol=0.05)
+    own = study.sel(estimator="collapse")
+    exact = np.sqrt(np.mean(0.9 * p * (1 - p) / (0.1 * people - 1)))
+    assert abs(own["domain_rmse"] - exact) < 3 * own["domain_rmse_mcse"] < 0.005
+    # Wilson's interval ignores that a tenth of the people were seen.
+    assert abs(own["domain_coverage"] - 0.961) < 3 * own["domain_coverage_mcse"]
+    assert study["domain_coverage"].sel(estimator="half").isnull()
+    assert len(gp.plots.study_by_size(study).lines) == 4
+
+
+def test_each_estimator_is_judged_against_its_own_target(population):
+    def naive(target):
+        return lambda sample, rng: ESTIMATORS["naive"](sample.specify(target=target), rng)
+
+    rows = {target: naive(target) for target in ("population", "strata")}
+    whole = run_study([Design.thinned("all", population, 1)], rows, by="area", repetitions=1, rng=1)
+    assert np.ptp(whole["mean"].values) > 0.05
+    assert max(whole["rmse"].max(), whole["domain_rmse"].max()) < 1e-12
+    # Nine in ten are seen, so the actual share is known far better than the mean of p.
+    design = Design.from_parameters("drawn", lambda rng, n: (0.9, rng.random(n)), 30, invited=50)
+    rows = {target: naive(target) for target in ("strata", "finite")}
+    study = run_study([design], rows, repetitions=300, rng=1).squeeze()
+    np.testing.assert_allclose(study["coverage"], 0.95, atol=3 * np.sqrt(0.95 * 0.05 / 300))
+    assert study["width"][1] < 0.4 * study["width"][0]
+
+
+def test_selective_response_keeps_the_sample_size_and_biases_collapsing(population):
+    def response(strata, rng):
+        return np.where(strata.keys["group"] == "a", 4, 1)
+
+    design = Design.thinned("selective", population, 0.1, response=response)
+    study = run_study([design], ["naive", "collapse"], by="group", repetitions=40, rng=1).squeeze()
+    assert study["observations"].sum() == pytest.approx(0.1 * population.trials.sum(), rel=0.02)
+    rates = response(population, None)
+    expected = [design.truth, rates @ population.successes / (rates @ population.trials)]
+    assert (abs(study["mean"] - expected) < 3 * study["mean_mcse"]).all()
+
+
+def test_thinned_people_keep_their_numbers_as_sizes():
+    rows = pd.DataFrame({"g": ["a"] * 90 + ["b"] * 10, "y": [0] * 90 + [1] * 10})
+    design = Design.thinned("people", gp.read_strata(rows, outcome="y", strata="g"), 0.5)
+    assert gp.naive(design.draw(np.random.default_rng(0))).estimate == pytest.approx(0.1)
+
+
+def test_a_study_by_domain_is_refused_at_once_without_keys_or_means(population):
+    with pytest.raises(ValueError, match="not among the strata's columns"):
+        run_study([Design.thinned("areas", population, 0.1)], by="state")
+    with pytest.raises(ValueError, match="'normal' has no means"):
+        run_study([NORMAL], by="state")

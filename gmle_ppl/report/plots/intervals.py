@@ -33,6 +33,9 @@ _METRICS = {
     "spread": "standard deviation",
     "coverage": "coverage",
     "width": "interval width",
+    "domain_rmse": "domains' root mean squared error",
+    "domain_coverage": "domains' coverage",
+    "domain_width": "domains' interval width",
 }
 
 
@@ -205,8 +208,8 @@ def study(results: xr.Dataset, *, metric: str = "rmse", ax: Axes | None = None) 
     results
         From `simulation.run_study`, or a selection of its designs and estimators.
     metric
-        "rmse", "bias", "mean", "spread", "coverage" or "width". Estimators without intervals are
-        left out of the last two.
+        "rmse", "bias", "mean", "spread", "coverage" or "width", or with `by` "domain_rmse",
+        "domain_coverage" or "domain_width". Estimators without one are left out.
     ax
         Where to draw.
     """
@@ -218,7 +221,7 @@ def study(results: xr.Dataset, *, metric: str = "rmse", ax: Axes | None = None) 
     value, margin = results[metric], 2 * results[f"{metric}_mcse"]
     ends = xr.Dataset({"estimate": value, "low": value - margin, "high": value + margin})
     if metric != "bias" and metric != "mean":
-        ends = ends.clip(0, 1 if metric == "coverage" else None)
+        ends = ends.clip(0, 1 if metric.endswith("coverage") else None)
     names = value.dropna("estimator", how="all")["estimator"].values.tolist()
     if not names:
         raise ValueError(f"no estimator in this study has a {metric}")
@@ -230,10 +233,48 @@ def study(results: xr.Dataset, *, metric: str = "rmse", ax: Axes | None = None) 
         rows = [row + offset for row in range(len(designs))]
         table = ends.sel(estimator=name).to_dataframe()
         entries.append((draw_intervals(ax, table, rows, looks[name]), name))
-    if metric in ("bias", "rmse", "spread", "width"):
+    if not metric.endswith(("mean", "coverage")):
         ax.axvline(0, color=style.INK, linewidth=0.8)
     style.shade_alternate_rows(ax, len(designs))
     style.label_rows(ax, designs)
     style.legend_above(ax, entries)
     ax.set_xlabel(f"{_METRICS[metric]}, with two Monte Carlo errors")
+    return ax
+
+
+def study_by_size(results: xr.Dataset, *, metric: str = "rmse", ax: Axes | None = None) -> Axes:
+    """Plot each domain's score in a study against its mean number of observations.
+
+    A point is one domain of one design. A line joins the scores of domains of similar size.
+
+    Parameters
+    ----------
+    results
+        From `simulation.run_study` with ``by=``, or a selection of its designs and estimators.
+    metric
+        "rmse", "coverage" or "width".
+    ax
+        Where to draw.
+    """
+    if metric not in ("rmse", "coverage", "width"):
+        raise ValueError(f"metric must be 'rmse', 'coverage' or 'width'; got {metric!r}")
+    if (column := f"{metric}_by_domain") not in require(results, xr.Dataset, "run_study"):
+        raise ValueError("this study has no domains; pass by= to run_study")
+    table = results[[column, "observations"]].to_dataframe().reset_index().dropna()
+    if table.empty:
+        raise ValueError(f"no estimator in this study has a {metric}")
+    ax, power = style.prepared(ax), 2 if metric == "rmse" else 1
+    names = np.atleast_1d(results["estimator"]).tolist()
+    looks = style.looks({name: style.COLOURS.get(name) for name in names})
+    table["band"] = np.floor(np.log2(1 + table["observations"]))
+    entries = []
+    for name, rows in table.groupby("estimator", sort=False):
+        ax.plot(rows["observations"], rows[column], ls="", ms=3, alpha=0.3, mew=0, **looks[name])
+        sizes = rows["observations"].groupby(rows["band"]).mean()
+        scores = (rows[column] ** power).groupby(rows["band"]).mean() ** (1 / power)
+        entries.append((ax.plot(sizes, scores, ms=5, lw=1.8, **looks[name])[0], name))
+    ax.set_xscale("symlog", linthresh=1, subs=range(2, 10))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set(xlabel="mean observations in the domain", ylabel=_METRICS[metric], ylim=(0, None))
+    style.legend_above(ax, entries)
     return ax
