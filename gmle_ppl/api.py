@@ -190,7 +190,7 @@ def load(path: FilePath) -> Comparison | Contrast:
     """
     from gmle_ppl import saving
 
-    return saving.load(path, comparison=Comparison, contrast=Contrast)
+    return saving.load(path)
 
 
 def _rows(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from gmle_ppl._types import FloatArray
+from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit
@@ -23,38 +23,52 @@ _STEP, _STEP_FOR_ETA = 1e-4, 0.5
 
 
 class MRPFit(Fit):
-    """A regression of the outcome alone, with normal effects. Made by `fit_mrp`."""
+    """A regression of the outcome alone, with normal effects. Made by `fit_mrp`.
+
+    Its estimates come from each cell's `link`, and `cell_index` is each unit's cell. A saved fit
+    has its `effects` in place of the `regression`, which is fitted again for a new interval.
+    """
 
     kind: ClassVar[str] = "mrp"
     pools_strata = True
 
-    def __init__(self, regression: NormalFit) -> None:
-        self.sample, self._regression = regression.model.sample, regression
-        self.remark = "the same terms, by Laplace" if regression.converged else "NOT CONVERGED"
+    def __init__(
+        self,
+        sample: Sample,
+        link: FloatArray,
+        cell_index: IntArray,
+        converged: bool,
+        regression: NormalFit | None = None,
+        effects: "pd.DataFrame | None" = None,
+    ) -> None:
+        self.sample, self.link, self.cell_index = sample, link, cell_index
+        self._converged, self._regression, self._effects = converged, regression, effects
+        self.remark = "the same terms, by Laplace" if converged else "NOT CONVERGED"
 
     @property
     def converged(self) -> bool:
-        return self._regression.converged
+        return self._converged
 
     @cached_property
-    def _link(self) -> FloatArray:
-        return self._regression.intercepts + self._regression.offsets[0]
+    def _refitted(self) -> "MRPFit":
+        return fit_mrp(self.sample)
 
     def _values(self, target: Target, link: FloatArray) -> FloatArray:
-        means = self._regression.cells.outcome.family.mean(link)
+        means = self.sample.statistics[self.sample.parameter].family.mean(link)
         return means if target.eta is None else finite_eta(target.eta, {"p": means})
 
     def _linearised(self, target: Target, odds_ratio: float) -> tuple[Linearised, Expansion]:
         step = _STEP if target.eta is None else _STEP_FOR_ETA
-        below, values, above = (self._values(target, self._link + x) for x in (-step, 0, step))
+        below, values, above = (self._values(target, self.link + x) for x in (-step, 0, step))
         slopes, none = (above - below) / (2 * step), np.zeros(values.size)
         bounds = self.sample.bounds["p"]
         if target.eta is not None:
             span = np.concatenate([self._values(target, np.linspace(-8, 8, 161)), below, above])
             bounds = span.min(), span.max()
-        parts = Parts(target, self._regression.model.cell_index)
+        parts = Parts(target, self.cell_index)
         linearised = Linearised(parts, parts.target, Moments(values, none), bounds, odds_ratio)
-        return linearised, Expansion(values, none, slopes[None], self._regression.covariance)
+        covariance = None if self._regression is None else self._regression.covariance
+        return linearised, Expansion(values, none, slopes[None], covariance)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._linearised(target, odds_ratio)[0].estimates
@@ -62,20 +76,28 @@ class MRPFit(Fit):
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
+        if self._regression is None:
+            low, high = self._refitted.ends(target, odds_ratio, confidence_level)
+            estimates = self.estimates(target, odds_ratio)
+            return np.minimum(low, estimates), np.maximum(high, estimates)
         linearised, expansion = self._linearised(target, odds_ratio)
         low, high = linearised.ends(expansion, confidence_level)
         return low, high
 
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
+        if self._regression is None:
+            return self._refitted.covariance(target, odds_ratio)
         linearised, expansion = self._linearised(target, odds_ratio)
         return linearised.covariance(expansion)
 
     def effects(self) -> "pd.DataFrame | None":
-        return self._regression.effects()
+        return self._effects if self._regression is None else self._regression.effects()
 
 
 def fit_mrp(sample: Sample) -> MRPFit:
     """Regress the outcome on the sample's terms, with no model of response."""
     if not isinstance(sample, Strata):
         raise ValueError(f"mrp needs Strata; got {type(sample).__name__}")
-    return MRPFit(fit_point(model_of(sample)))
+    regression = fit_point(model := model_of(sample))
+    link = regression.intercepts + regression.offsets[0]
+    return MRPFit(sample, link, model.cell_index, regression.converged, regression)

@@ -30,13 +30,13 @@ def run_checks(result: Comparison, *, refit: bool = True) -> list[Check]:
     for row, fit in joint.fits.items():
         checks += _own_checks(row, fit, joint)
     gmle, posterior = (joint.row_of(method) for method in ("gmle", "posterior"))
-    if gmle is not None and (refit or not result.earlier_facts):
+    if gmle is not None:
         checks.append(_identification(result, result.fits[gmle]))
     if posterior is not None:
         checks.append(_prior_sensitivity(joint.fits[posterior], joint.seed, refit))
     if gmle is not None and posterior is not None:
         checks.append(_agreement(result.table.loc[[gmle, posterior]]))
-    if result.domains:
+    if result.domains and result.domain_name:
         checks.append(_domains(result))
     return checks
 
@@ -128,13 +128,8 @@ def _agreement(rows: pd.DataFrame) -> Check:
 
 
 def _domains(result: Comparison) -> Check:
-    name, parts = "Domain fits", result.separate_domains
-    if parts is not None:
-        failed = [str(k) for k, part in parts.items() if part is not None and not part.converged]
-        sentence = f"Not converged in: {', '.join(failed)}." if failed else "Every fit converged."
-        return Check(name, "fail" if failed else "pass", sentence)
     observations = result.domain_table["observations"].iloc[:: len(result.table)]
     sentence = f"All {len(observations):,} domains come from one joint fit."
     if unseen := np.count_nonzero(observations == 0):
         sentence += f" Those with no observation ({unseen:,}) rest on the model alone."
-    return Check(name, _caution_if(unseen), sentence)
+    return Check("Domain fits", _caution_if(unseen), sentence)

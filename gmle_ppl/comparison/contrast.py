@@ -172,7 +172,6 @@ class Contrast(Comparison):
     fits: Mapping[str, ContrastFit] = field(init=False)
     methods: Mapping[str, str] = field(init=False)
     misfits: tuple[str, ...] = field(init=False)
-    earlier_facts: Mapping[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
         arms, measure = self.arms.values(), MEASURES[self.measure]
@@ -186,7 +185,6 @@ class Contrast(Comparison):
             fits=fits,
             methods=self.treated.methods,
             misfits=_by_arm([arm.misfits for arm in arms], "In the {} arm: "),
-            earlier_facts=self.treated.earlier_facts,
         )
 
     @classmethod

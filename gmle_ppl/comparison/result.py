@@ -109,19 +109,9 @@ class Comparison:
     domain_rows: pd.DataFrame | None = None
     ladders: dict[str, pd.DataFrame] = field(default_factory=dict)
     preferred: str | None = None
-    # A file of format 1 fitted each domain apart, and had other `facts`.
-    separate_domains: Mapping[Hashable, Self | None] | None = None
-    earlier_facts: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.separate_domains and self.domain_rows is None:
-            tables = {
-                label: part.table.assign(**part._counts)
-                for label, part in self.separate_domains.items()
-                if part is not None
-            }
-            object.__setattr__(self, "domain_rows", pd.concat(tables, names=["domain"]))
-        elif self.domain_rows is not None and self.sample.spec.by:
+        if self.domain_rows is not None and self.sample.spec.by:
             for row, fit in self.fits.items():
                 if isinstance(fit, ReportedFit) and self._domain_target.domains is not None:
                     answers = self.domain_rows.xs(row, level="estimator")[COLUMNS[:3]]
@@ -213,12 +203,12 @@ class Comparison:
 
         It also has `difference`, `differences` and `ranks`.
         """
-        return self.separate_domains or Domains(self._labels, self._domain)
+        return Domains(self._labels, self._domain)
 
     @cached_property
     def _labels(self) -> list[Hashable]:
-        if self.separate_domains or self.domain_rows is None:
-            return list(self.separate_domains or ())
+        if self.domain_rows is None:
+            return []
         return self.domain_rows.index.get_level_values("domain")[:: len(self.table)].tolist()
 
     def _domain(self, number: int, label: Hashable) -> Self:
@@ -273,7 +263,6 @@ class Comparison:
             "terms": model_of(joint).terms.labels,
             "assumptions": self.assumptions,
             "design_effect": joint.design_effect,
-            **self.earlier_facts,
         }
 
     @property
@@ -299,13 +288,6 @@ class Comparison:
     def notes(self) -> tuple[str, ...]:
         """What was left out, not used or counted as non-response."""
         notes, sample = list(self.sample.notes), self.sample
-        if self.earlier_facts:
-            notes.append(
-                "Fitted by an earlier version, without covariates and with each domain alone. Any "
-                "new interval uses the installed version."
-            )
-        if unseen := [str(k) for k, part in (self.separate_domains or {}).items() if part is None]:
-            notes.append(f"Domains with no observations, so no estimate: {', '.join(unseen)}.")
         if sample.spec.by and sample.spec.covariates == () and 1 < len(self._labels) < len(sample):
             notes.append(
                 f"Not among the terms: {', '.join(map(str, sample.spec.by))}. So the model-based "
@@ -325,10 +307,7 @@ class Comparison:
     @property
     def converged(self) -> bool:
         """Whether every row's computation finished. The paper's EM is not expected to."""
-        parts = (self.separate_domains or {}).values()
-        return all(fit.finished for fit in self.fits.values()) and all(
-            part.converged for part in parts if part is not None
-        )
+        return all(fit.finished for fit in self.fits.values())
 
     @property
     def failed(self) -> list[str]:
@@ -372,7 +351,7 @@ class Comparison:
     @property
     def shown_ladder(self) -> pd.DataFrame | None:
         """The leading row's `ladder` as far as it needs no new fit, or None if it has none."""
-        if self.earlier_facts or self._is_bare(self.leading):
+        if self._is_bare(self.leading):
             return None
         table = self.ladder(floors=self.leading in self.ladders).dropna()
         return table if len(table) > 1 else None
@@ -521,8 +500,6 @@ class Comparison:
         }
 
     def _domain_dicts(self) -> list[dict[str, Any]]:
-        if parts := self.separate_domains:
-            return [{"domain": str(k), **(p.to_dict() if p else {})} for k, p in parts.items()]
         if self.domain_rows is None:
             return []
         rows = self.table.index.tolist()

@@ -115,10 +115,11 @@ class GMLEFit(Fit):
         mixture: Mixture,
         finished: bool,
         space: ParameterSpace | None = None,
+        effects: "pd.DataFrame | None" = None,
     ) -> None:
         self.sample, self.method, self.mixture = sample, method, mixture
         self.layout, self.solver_weights = mixture.pools, mixture.weights
-        self._finished, self._space = finished, space
+        self._finished, self._space, self._effects = finished, space, effects
         self.remark = _REMARKS[method] if finished else "NOT CONVERGED"
 
     @classmethod
@@ -229,7 +230,10 @@ class GMLEFit(Fit):
             return response_misfit(self.sample, self.space.without_floor)
 
     def effects(self) -> "pd.DataFrame | None":
-        return self.space.effects() if self.mixture.cells.have_offsets else None
+        # A saved fit has its effects, but no space.
+        if self._space is None or not self.mixture.cells.have_offsets:
+            return self._effects
+        return self._space.effects()
 
     def cell_probabilities(self) -> FloatArray:
         """Return the fitted probability of each of ``mixture.cells``, given its exposures."""

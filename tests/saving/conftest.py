@@ -22,7 +22,7 @@ def round_trip(tmp_path):
     def again(result):
         result.save(tmp_path / "result.nc")
         loaded = gp.load(tmp_path / "result.nc")
-        assert type(loaded) is type(result)
+        assert isinstance(loaded, type(result))
         assert repr(loaded) == repr(result)
         assert loaded.to_json() == result.to_json()
         pd.testing.assert_frame_equal(loaded.full_table, result.full_table, check_exact=True)

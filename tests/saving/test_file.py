@@ -24,7 +24,7 @@ def test_xarray_opens_the_file_by_itself(small, saved):
     with xr.open_datatree(saved) as tree:
         table = tree["estimates"].to_dataset().to_dataframe()
         assert table.to_dict() == small.table.to_dict()
-        assert tree["sample/trials"].values.tolist() == [2, 0, 5, 1]
+        assert tree["data/trials"].values.tolist() == [2, 0, 5, 1]
         assert list(tree["fits"]) == list(small.fits)
 
 
@@ -53,9 +53,9 @@ def test_a_file_that_lost_its_checksum_is_refused(saved):
 
 def test_a_newer_format_asks_for_an_upgrade(small, saved, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(file, "FORMAT_VERSION", 3)
+        later.setattr(file, "FORMAT_VERSION", 4)
         small.save(saved)
-    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
+    with pytest.raises(ValueError, match=r"format version 4.*upgrade"):
         gp.load(saved)
 
 

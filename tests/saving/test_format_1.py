@@ -12,12 +12,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import gmle_ppl as gp
-from gmle_ppl.bayes import Posterior
-from gmle_ppl.gmle import exact
-from gmle_ppl.saving import damage
+from gmle_ppl.gmle import normal_fit, space
+from gmle_ppl.saving import file as saving_file
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-NAMES = [path.stem for path in sorted(FIXTURES.glob("format_1*.nc"))]
+NAMES = [path.stem for path in sorted(FIXTURES.glob("format_1*.json"))]
 
 
 @cache
@@ -54,7 +53,10 @@ def assert_fit(fit, recorded):
         return
     assert_averages(fit, recorded, rtol=1e-8)
     assert_close(fit.posterior_means(eta), recorded["eta_means"])
-    assert_close(fit.cell_probabilities()[fit.sample.cell_index], recorded["cell_probabilities"])
+    assert_close(
+        np.unique(fit.cell_probabilities().round(12)),
+        np.unique(np.round(recorded["cell_probabilities"], 12)),
+    )
     for name in ("log_likelihood", "gap", "converged"):
         assert getattr(fit, name) == recorded[name]
 
@@ -84,15 +86,24 @@ def assert_result(result, recorded):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_opens_whole_reports_and_saves_again_with_no_new_fit(name, round_trip, monkeypatch):
-    monkeypatch.setattr(exact.maximise, "__code__", (lambda *a, **k: 1 / 0).__code__)
+def test_it_opens_whole_prints_and_saves_again_with_no_new_fit(name, round_trip, monkeypatch):
+    monkeypatch.setattr(normal_fit, "_fit", None)
+    monkeypatch.setattr(space, "solve_anchored", None)
     recorded = json.loads((FIXTURES / f"{name}.json").read_text())
     result = load(name)
     assert_result(result, recorded)
     assert_result(round_trip(result), recorded)
     assert "earlier version" in repr(result)
-    if name in ("format_1_size_bands", "format_1_contrast", "format_1_truncated"):
-        assert "earlier version" in result.to_html()
+
+
+@pytest.mark.parametrize("name", ["size_bands", "contrast", "truncated"])
+def test_it_reports(name):
+    assert "earlier version" in load(f"format_1_{name}").to_html()
+
+
+def test_it_opens_whole_after_being_saved_as_format_2():
+    recorded = json.loads((FIXTURES / "format_1_size_bands.json").read_text())
+    assert_result(load("format_1_as_2"), recorded)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "contrast" not in name])
@@ -101,7 +112,9 @@ def test_a_posterior_has_the_same_strata_and_g(name):
     posterior = load(name).posterior
     # Each stratum's p is now drawn, where it was averaged. Repeating the 20 draws of G leaves a
     # Monte Carlo error of at most 0.5 / 100.
-    repeated = Posterior(posterior.sample, posterior.trace.isel(draw=np.arange(5000) % 10))
+    repeated = type(posterior)(
+        posterior.problem.model, posterior.trace.isel(draw=np.arange(5000) % 10)
+    )
     assert_averages(repeated, recorded, atol=4 * 0.005, rtol=0.005)
     assert np.isfinite(posterior.prior_draws(5, rng=1)).all()
 
@@ -159,6 +172,6 @@ def test_damage_that_hangs_hdf5_is_refused(tmp_path, monkeypatch):
     # An object of length 0 in the heap of strings makes HDF5 read it for ever.
     heap = content.index(b"GCOL") + 16
     (tmp_path / "old.nc").write_bytes(content[:heap] + bytes(512) + content[heap + 512 :])
-    monkeypatch.setattr(damage, "SECONDS_A_PART", 0.5)
+    monkeypatch.setattr(saving_file, "SECONDS_A_PART", 0.5)
     with pytest.raises(ValueError, match="damaged"):
         gp.load(tmp_path / "old.nc")

@@ -11,10 +11,11 @@ import pytest
 import xarray as xr
 
 import gmle_ppl as gp
-from gmle_ppl.data import strata as strata_module
+from gmle_ppl import model
 from gmle_ppl.fit import Check
-from gmle_ppl.gmle import exact
+from gmle_ppl.gmle import normal_fit, space
 from gmle_ppl.saving import fits
+from gmle_ppl.terms.term import Terms
 
 
 def made_up(seed, strata=60):
@@ -85,25 +86,33 @@ def test_one_domain_can_be_saved_by_itself(areas, round_trip):
     assert round_trip(areas.domains[10]).label == 10
 
 
-def test_a_later_versions_cells_terms_and_solver_are_not_used(areas, tmp_path, monkeypatch):
+def test_a_later_versions_terms_and_solvers_change_no_number(areas, tmp_path, monkeypatch):
     areas.save(tmp_path / "result.nc")
-    expected = repr(areas), areas.gmle.posterior_means()
-    monkeypatch.setattr(strata_module, "build_design", None)
-    monkeypatch.setattr(exact.maximise, "__code__", (lambda *a, **k: 1 / 0).__code__)
-    for rule in ("find_cells", "default_grid", "recipe_grid"):
-        monkeypatch.setattr(gp.Strata, rule, None)
+    shown = repr(areas), areas.heading, areas.facts
+    monkeypatch.setattr(model, "build_terms", lambda sample: Terms())
+    monkeypatch.setattr(normal_fit, "_fit", None)
+    monkeypatch.setattr(space, "solve_anchored", None)
     loaded = gp.load(tmp_path / "result.nc")
-    assert repr(loaded) == expected[0]
-    np.testing.assert_allclose(loaded.gmle.posterior_means(), expected[1], rtol=1e-10)
+    assert (repr(loaded), loaded.heading, loaded.facts) == shown
+    xr.testing.assert_allclose(loaded.gmle.mixing, areas.gmle.mixing, rtol=1e-10)
+    for row in set(areas.fits) - {"raking"}:
+        ours, fit = loaded.fits[row], areas.fits[row]
+        np.testing.assert_allclose(ours.posterior_means(), fit.posterior_means(), rtol=1e-10)
+        assert ours.estimate == pytest.approx(fit.estimate, rel=1e-10)
+    for row in ("gmle", "mrp"):
+        pd.testing.assert_frame_equal(loaded.fits[row].effects(), areas.fits[row].effects())
 
 
-def test_domains_add_one_table_and_nothing_else(areas, tmp_path):
+def test_domains_and_a_ladder_add_a_table_each(areas, tmp_path):
     def paths(result):
         result.save(tmp_path / "result.nc")
         with xr.open_datatree(tmp_path / "result.nc") as tree:
             return set(tree.groups)
 
-    assert paths(areas) - paths(gp.compare(made_up(1), posterior=False)) == {"/domains"}
+    assert paths(areas) - paths(gp.compare(made_up(1), posterior=False)) == {
+        "/domains",
+        "/ladder_0",
+    }
 
 
 def test_a_survey_design_comes_back(round_trip):
@@ -179,7 +188,7 @@ def test_a_fit_to_a_model_that_cannot_be_saved_keeps_its_numbers(round_trip):
 def test_every_saved_form_in_the_package_can_be_found():
     sources = (path.read_text("utf-8") for path in Path(gp.__file__).parent.rglob("*.py"))
     kinds = {k for text in sources for k in re.findall(r'^    kind\b.* = "(.+)"$', text, re.M)}
-    assert kinds == set(fits._HOMES)
+    assert kinds == {*fits._HOMES, *fits._FORMS}
 
 
 def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
@@ -209,13 +218,3 @@ def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
     fit = gp.load(path).fits["mine"]
     assert type(fit) is kind
     np.testing.assert_array_equal(fit.means, means)
-
-
-def test_a_kept_file_of_this_format_still_gives_its_own_tables():
-    # fixtures/make_format_2.py wrote it. The tables were stored, and the fits answer afresh.
-    result = gp.load(Path(__file__).parent.parent / "fixtures" / "format_2.nc")
-    for row in result.table.index.drop("mine"):
-        stored = result.domain_table.xs(row, level="estimator")["estimate"]
-        again = [domain.fits[row].estimate for domain in result.domains.values()]
-        assert again == pytest.approx(stored.tolist(), rel=1e-6), row
-    assert result.fits["mine"].estimate == 0.4

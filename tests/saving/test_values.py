@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
-from gmle_ppl.saving.netcdf import as_variable, decode, open_netcdf, to_netcdf
-from gmle_ppl.saving.values import from_text, to_text
+from gmle_ppl.saving.data import table_at, tables_to_groups
+from gmle_ppl.saving.netcdf import as_variable, decode, from_json, open_netcdf, to_json, to_netcdf
 
 ODD_VALUES = [
     *[
@@ -87,8 +87,9 @@ def test_a_table_keeps_its_index_and_dtypes():
     index = pd.MultiIndex.from_tuples([(("a", 1), 2.5), (("b", 2), 0.5)], names=["pair", None])
     table = pd.DataFrame({"n": [1, 2], 0: ["x", None], "ok": [True, False]}, index)
     for each in (table, table.droplevel(1), table.reset_index(drop=True), table.droplevel(0)[:0]):
-        pd.testing.assert_frame_equal(from_text(to_text(each)), each)
+        stored = through_a_file(tables_to_groups({"/": each})["/"])
+        pd.testing.assert_frame_equal(table_at({"/": stored}, "/"), each)
 
 
 def test_a_label_of_the_users_own_class_is_kept_as_text():
-    assert from_text(to_text([Enum("Region", "NORTH").NORTH, np.int8(3)])) == ["Region.NORTH", 3]
+    assert from_json(to_json([Enum("Region", "NORTH").NORTH, np.int8(3)])) == ["Region.NORTH", 3]

@@ -1,1 +1,0 @@
-"""Open files of the first format, whose models this version no longer fits."""
