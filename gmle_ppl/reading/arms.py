@@ -8,8 +8,8 @@ import pandas as pd
 
 from gmle_ppl._types import IntArray
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.reading.keys import combine_codes, match_rows
-from gmle_ppl.reading.table import Column
+from gmle_ppl.reading.keys import is_first, match_levels, match_rows, tell_apart
+from gmle_ppl.reading.table import Column, Table
 from gmle_ppl.validation import Checker
 
 
@@ -20,14 +20,27 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
             raise ValueError(f"{name} must be Strata; got {type(arm).__name__}")
     if (treated.size is None) != (control.size is None):
         raise ValueError("only one arm has sizes; give both the same, so that they share a target")
+    first, second = _keys_of(treated), _keys_of(control)
     shared = [key for key in treated.keys if key in control.keys]
     # A column with one value in each arm tells no strata apart. It may name the arm.
-    shared = [key for key in shared if _varies(treated.keys[key]) or _varies(control.keys[key])]
+    shared = [key for key in shared if first[key].codes.any() or second[key].codes.any()]
     # Two files name their rows by different columns if different ones tell the rows apart.
     naming = {*treated.covariates, *control.covariates} - {*treated.predictors, *control.predictors}
     identifying = [key for key in shared if key in naming]
-    places = _places(treated, control, identifying)
-    _check_keys(treated, control, places, [*identifying, *_other_names(treated, control, shared)])
+    places = _places(treated, control, _match(first, second, identifying))
+    others = [key for key in shared if key not in {*treated.covariates, *control.covariates}]
+    for key in [*identifying, *_other_names(first, second, others)]:
+        differs = (places >= 0) & (
+            match_levels(first[key], second[key]) != first[key].codes[places]
+        )
+        if differs.any():
+            position = int(differs.argmax())
+            raise ValueError(
+                f"the arms give one stratum different values of {key!r} "
+                f"({first[key].text(places[position])} and {second[key].text(position)}). "
+                "Name the columns that identify a stratum with strata=, and leave out one that "
+                "describes the arm with ignore=."
+            )
     in_order = np.array_equal(places, np.arange(len(treated)))
     # `read_arms` has given both arms the whole study's people already.
     pooled = (
@@ -36,7 +49,7 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
         and not _is_whole_study(treated, control, places)
     )
     if pooled or not in_order:
-        treated, control = _on_all_strata(treated, control, places, identifying, pooled=pooled)
+        treated, control = _on_all_strata(treated, control, places, identifying, shared, pooled)
     if treated.size is not None and control.size is not None:
         Checker(len(treated), "stratum", treated.labels).refuse(
             ~np.isclose(treated.size, control.size, rtol=1e-9, atol=0),
@@ -47,151 +60,115 @@ def aligned_arms(treated: Strata, control: Strata) -> tuple[Strata, Strata]:
     return treated, control
 
 
-def _varies(values: Any) -> bool:
-    return Column.of(values).levels.size > 1
+def _keys_of(arm: Strata) -> Table:
+    columns = {key: Column.of(values) for key, values in arm.keys.items()}
+    return Table(arm.name, columns, np.arange(len(arm)))
 
 
-def _distinct(columns: Sequence[Any]) -> bool:
-    return combine_codes([Column.of(each).codes for each in columns])[-1] + 1 == len(columns[0])
+def _match(first: Table, second: Table, keys: Sequence[str]) -> IntArray | None:
+    """Return each row of `second` among those of `first`, or -1, if `keys` tell rows apart."""
+    if not (keys and tell_apart(first, keys) and tell_apart(second, keys)):
+        return None
+    return match_rows([first[key] for key in keys], [second[key] for key in keys])
 
 
-def _match(listed: Sequence[Any], seen: Sequence[Any]) -> IntArray:
-    return match_rows([*map(Column.of, listed)], [*map(Column.of, seen)])
-
-
-def _places(treated: Strata, control: Strata, identifying: Sequence[str]) -> IntArray:
-    """Return the position of each control stratum among the treated, or -1."""
-    first, second = ([arm.keys[key] for key in identifying] for arm in (treated, control))
-    if identifying and _distinct(first) and _distinct(second):
-        return _match(first, second)
+def _places(treated: Strata, control: Strata, by_keys: IntArray | None) -> IntArray:
+    """Return each control stratum's place among the treated, or -1: by keys, labels or order."""
+    places, check = by_keys, Checker(len(control), "stratum", control.labels)
     if treated.labels is not None and control.labels is not None:
-        if np.array_equal(treated.labels, control.labels):
-            return np.arange(len(control))
-        for arm in (treated, control):
-            Checker(len(arm), "stratum", arm.labels).refuse(
-                pd.Index(Column.of(arm.labels).codes).duplicated(),
-                "the label appears twice, so the arms cannot be matched",
-            )
-        return _match([treated.labels], [control.labels])
-    if len(treated) != len(control):
+        first, second = Column.of(treated.labels), Column.of(control.labels)
+        if places is None and not np.array_equal(treated.labels, control.labels):
+            for arm, labels in ((treated, first), (control, second)):
+                Checker(len(arm), "stratum", arm.labels).refuse(
+                    ~is_first(labels.codes), "the label appears twice, so arms cannot be matched"
+                )
+            places = match_levels(first, second)
+        elif places is not None and places.max() < 0:
+            check.refuse(match_levels(first, second) >= 0, "the arms share this label, but no keys")
+    if places is None and len(treated) != len(control):
         raise ValueError(
             f"treated has {len(treated):,} strata and control has {len(control):,}; list the same "
             "strata in both arms, with 0 where an arm has no observations, or label them"
         )
-    return np.arange(len(control))
+    places = np.arange(len(control)) if places is None else places
+    twice = (places >= 0) & pd.Index(places).duplicated()
+    check.refuse(twice, "two control strata match one treated stratum")
+    return places
 
 
-def _counts_rows(values: Any) -> bool:
-    return any(np.array_equal(values, np.arange(len(values)) + start) for start in (0, 1))
+def _other_names(first: Table, second: Table, others: Sequence[str]) -> list[str]:
+    """Return those of `others` that also name the strata, and so must agree between the arms.
 
-
-def _other_names(treated: Strata, control: Strata, shared: Sequence[str]) -> list[str]:
-    """Return the further keys that also name the strata, and so must agree where arms are matched.
-
-    Numbers may be results, which differ by arm. They are names if most are in both arms.
+    Numbers may be results, or just count the rows. Otherwise they are names if the arms share most.
     """
-    others = [key for key in shared if key not in {*treated.covariates, *control.covariates}]
-    # A column that counts the rows from 0 or 1 names nothing.
-    others = [key for key in others if not _counts_rows(control.keys[key])]
-    words = [key for key in others if all(isinstance(v, str) for v in treated.keys[key])]
-    names = []
-    for keys in filter(None, [words, *([key] for key in others)]):
-        first, second = ([arm.keys[key] for key in keys] for arm in (treated, control))
-        if _distinct(first) and _distinct(second):
-            names += keys * bool(keys[0] in words or np.mean(_match(first, second) >= 0) >= 0.5)
+    words = [key for key in others if not first[key].matches(r"[-+.e\d]*|.missing.").all()]
+    names = words if _match(first, second, words) is not None else []
+    for key in others:
+        places = _match(first, second, [key])
+        counts_rows = any(np.array_equal(second[key].cells, second.rows + n) for n in (0, 1))
+        if places is not None and not counts_rows and np.mean(places >= 0) >= 0.5:
+            names.append(key)
     return names
 
 
-def _check_keys(
-    treated: Strata, control: Strata, places: IntArray, identifying: Sequence[str]
-) -> None:
-    """Refuse a match that two strata share, or that the keys or the labels contradict."""
-    check, matched = Checker(len(control), "stratum", control.labels), places >= 0
-    check.refuse(
-        matched & pd.Index(places).duplicated(), "two control strata match one treated stratum"
-    )
-    for key in identifying:
-        own, other = treated.keys[key], control.keys[key]
-        differs = matched & (_match([own], [other]) != _match([own], [own])[places])
-        if differs.any():
-            raise ValueError(
-                f"the arms give one stratum different values of {key!r} "
-                f"({own[places[differs][0]]} and {other[differs][0]}); a key must describe the "
-                "stratum, and not the arm. Name the columns that identify a stratum with strata=, "
-                "and leave out the other with ignore="
-            )
-    if treated.labels is None or control.labels is None or matched.any():
-        return
-    if (_match([treated.labels], [control.labels]) >= 0).any():
-        raise ValueError(f"the arms share labels, but no values of the keys {list(identifying)}")
-
-
 def _on_all_strata(
-    treated: Strata, control: Strata, places: IntArray, identifying: Sequence[str], *, pooled: bool
+    treated: Strata,
+    control: Strata,
+    places: IntArray,
+    identifying: Sequence[str],
+    shared: Sequence[str],
+    pooled: bool,
 ) -> tuple[Strata, Strata]:
     """List the treated arm's strata, then those that only the control arm has.
 
     If `pooled`, a stratum's people are those of both arms, since each could have been in either.
     """
-    extra = places < 0
-    length = len(treated) + int(extra.sum())
-    places = np.where(extra, len(treated) + np.cumsum(extra) - 1, places)
+    length = len(treated) + np.count_nonzero(places < 0)
+    places = np.where(places < 0, len(treated) + np.cumsum(places < 0) - 1, places)
+    arms, rows = (treated, control), (np.arange(len(treated)), places)
 
-    def merged(first: Any, second: Any) -> Any:
-        alike = first.dtype.kind == second.dtype.kind
-        return np.concatenate([first, second[extra]], dtype=None if alike else object)
+    def filled(columns: Sequence[Any], leading: int) -> Any:
+        """Take a column of the `leading` arm, and the other arm's values where it has none."""
+        sides = [leading, 1 - leading][: 1 if rows[leading].size == length else 2]
+        both = pd.concat([pd.Series(columns[side], rows[side]) for side in sides])
+        return both[~both.index.duplicated()].sort_index().array
 
-    def summed(first: Any, second: Any) -> Any:
-        return np.pad(first, (0, length - len(treated))) + np.bincount(places, second, length)
+    def summed(columns: Sequence[Any]) -> Any:
+        return np.bincount(np.concatenate(rows), np.concatenate(columns), length)
 
-    population = {}
-    if pooled:
-        people = [arm.trials if arm.invited is None else arm.invited for arm in (treated, control)]
-        population["invited"] = summed(*people)
-        population["size"] = summed(
-            *(people if treated.size is None else (treated.size, control.size))
-        )
-
-    def extended(arm: Strata, own: IntArray, other: Strata, others: IntArray) -> Strata:
-        def placed(values: Any, elsewhere: Any = None) -> Any:
-            kind = values.dtype if elsewhere is None or elsewhere.dtype == values.dtype else object
-            column = np.zeros(length, kind)
-            if elsewhere is not None:
-                column[others] = elsewhere
-            column[own] = values
-            return column
-
-        added = length - len(arm)
+    def extended(side: int) -> Strata:
+        arm, added = arms[side], length - len(arms[side])
+        counts = {"successes": arm.successes, "trials": arm.trials, "invited": arm.invited}
+        amounts = {
+            r: np.bincount(rows[side], v, length) for r, v in counts.items() if v is not None
+        }
+        sizes = [each.size for each in arms]
+        if pooled:
+            amounts["invited"] = summed(
+                [a.trials if a.invited is None else a.invited for a in arms]
+            )
+            amounts["size"] = amounts["invited"] if arm.size is None else summed(sizes)
+        elif arm.size is not None:
+            amounts["size"] = filled(sizes, side)
         # The keys that matched the strata get one spelling. Any other is kept if it is complete.
         keys = {
-            key: merged(treated.keys[key], control.keys[key])
-            if key in identifying
-            else placed(values, other.keys.get(key))
-            for key, values in arm.keys.items()
-            if not added or (key in other.keys and (_varies(values) or _varies(other.keys[key])))
+            key: filled([each.keys.get(key) for each in arms], 0 if key in identifying else side)
+            for key in (shared if added else arm.keys)
         }
-        survey = arm.survey and arm.survey.renumbered(own)
+        labels = [each.labels for each in arms]
         note = [f"Strata listed only in the other arm, so empty here: {added:,}."] if added else []
-        labelled = treated.labels is not None and control.labels is not None
-        amounts = population or {
-            "invited": None if arm.invited is None else placed(arm.invited),
-            "size": None if arm.size is None else placed(arm.size, other.size),
-        }
         return arm.replace(
-            successes=placed(arm.successes),
-            trials=placed(arm.trials),
             **amounts,
-            labels=merged(treated.labels, control.labels) if labelled else None,
+            labels=None if any(each is None for each in labels) else filled(labels, 0),
             index=None,
             keys=keys,
             covariates=[key for key in arm.covariates if key in keys],
             predictors=[key for key in arm.predictors if key in keys],
-            survey=survey,
+            survey=arm.survey and arm.survey.renumbered(rows[side]),
             notes=[*arm.notes, *note],
         )
 
-    listed = np.arange(len(treated))
-    return extended(treated, listed, control, places), extended(control, places, treated, listed)
+    return extended(0), extended(1)
 
 
 def _own_people(arm: Strata) -> bool:

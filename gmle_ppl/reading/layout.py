@@ -48,7 +48,7 @@ def table_below(name: str, header_place: int, columns: Sequence[Column], length:
             "or, if a value holds the separator, put the value in quotes.",
             position,
         )
-    return table.take(~_in_all(table, (column.blank for column in columns[::-1])))
+    return table.take(~_in_all(table, (column.blank for column in columns)))
 
 
 def below_headers(table: Table, used: Sequence[str], request: Request) -> Table:
@@ -73,7 +73,7 @@ def without_remarks(table: Table, used: Sequence[str], request: Request) -> Tabl
     """
     head, *rest = table.columns
     first, places = table[head], np.arange(len(table))
-    order = [name for name in dict.fromkeys([*used[::-1], *rest]) if name != head]
+    order = [name for name in dict.fromkeys([*used, *rest]) if name != head]
     lone = _in_all(table, (table[name].blank for name in order))
     # A separator in a caption can make it look like data, as in "Source: Census, 2020".
     remarks = (places == len(table) - 1) & first.take(places[-1:]).matches(_CAPTION).any()

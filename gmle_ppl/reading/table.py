@@ -147,6 +147,8 @@ class Column:
     @property
     def blank(self) -> Mask:
         """Which rows have no value."""
+        if self.cells.dtype.kind in "biuf":  # Spelling a million weights is slow.
+            return np.asarray(pd.isna(self.cells))
         return (self.levels == "")[self.codes]
 
     @cached_property

@@ -95,6 +95,7 @@ class _Search:
         shared = [key for key in keys if not tell_apart(table, [key])]
         self.keys = identifying_keys(table, shared) or identifying_keys(table, keys)
         self.labels = list(dict.fromkeys([*keys, next(iter(table.columns))]))
+        self.called = {key: _called_a_sum(table, key) for key in self.labels}
         self.amounts = {r: numbers_or_nan(table, n, whole=r != "size") for r, n in roles.items()}
         # Beside its sums, a row that is called a total may show a typical size or kappa.
         counted = ["count"] if "count" in roles else ["successes", "trials"]
@@ -116,7 +117,7 @@ class _Search:
 
     def _labelled(self) -> _Finding:
         """Rows called Total or All that sum the rows with their other keys, or those beside."""
-        called = {key: self._called_a_sum(key) for key in self.labels}
+        called = self.called
         named, mentions = np.any([*called.values()], axis=0), self._marked(_MENTIONS_TOTAL)
         marked, adds_up = named | mentions, np.zeros_like(named)
         if not (marked.any() and self.counts):
@@ -138,7 +139,7 @@ class _Search:
         top = len(table) - 1 - int(mass[::-1].argmax())
         candidates = [([key], self._largest_level(key)) for key in self.keys]
         for keys, rows in [*candidates, (self.keys, np.arange(len(table)) == top)]:
-            named = any((self._called_a_sum(k) | table[k].blank)[rows].all() for k in keys)
+            named = any((self.called[k] | table[k].blank)[rows].all() for k in keys)
             if not named and keys and all(self._answered(key)[rows].all() for key in keys):
                 continue
             own = (np.bincount(table[k].codes)[table[k].codes[top]] == 1 for k in self.labels)
@@ -179,7 +180,7 @@ class _Search:
         for key in dict.fromkeys([*self.keys, *self.sample]):
             codes, rows = table[key].codes, self._largest_level(key)
             unseen = ~self._answered(key) & (key in self.sample)
-            named = self._called_a_sum(key) | table[key].matches("99+")
+            named = self.called[key] | table[key].matches("99+")
             if codes.max() > 1 and mass[rows].sum() >= half:
                 reason = f"may be a total: {describe(table, [key], int(rows.argmax()))} holds "
                 reason += f"{mass[rows].sum() / mass.sum():.0%} of {table.name}"
@@ -211,10 +212,6 @@ class _Search:
     def _marked(self, pattern: str) -> Mask:
         return np.any([self.table[key].matches(pattern) for key in self.labels], axis=0)
 
-    def _called_a_sum(self, key: str) -> Mask:
-        every = "".join(letter if letter.isalnum() else "." for letter in fold(key))
-        return self.table[key].matches(f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?")
-
     def _largest_level(self, key: str) -> Mask:
         codes = self.table[key].codes
         return codes == np.bincount(codes, self.mass).argmax()
@@ -224,6 +221,11 @@ class _Search:
         if key not in self.sample:
             return np.zeros(len(self.table), dtype=bool)
         return np.isin(self.table[key].codes, match_levels(self.table[key], self.sample[key]))
+
+
+def _called_a_sum(table: Table, key: str) -> Mask:
+    every = "".join(letter if letter.isalnum() else "." for letter in fold(key))
+    return table[key].matches(f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?")
 
 
 def _beyond_chance(sums: FloatArray) -> bool:

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
-from gmle_ppl import Strata, read_arms, read_attempts, read_strata
+from gmle_ppl import Strata, load, read_arms, read_attempts, read_strata
+from gmle_ppl.cli import main
 
 PEOPLE = pd.DataFrame(
     {
@@ -126,3 +128,13 @@ def test_replicate_weights_are_kept_for_each_person(replicates):
 def test_faulty_replicates(options, message):
     with pytest.raises(ValueError, match=message):
         read_strata(REPLICATED, **WEIGHTED | {"replicates": "wt*", "replicate_factor": 1} | options)
+
+
+def test_the_command_takes_a_pattern_and_a_fraction(tmp_path):
+    REPLICATED.to_csv(path := tmp_path / "people.csv", index=False)
+    command = f"compare {path} --outcome y --strata g --weight wt --estimators naive".split()
+    command += ["--replicates", "wt*", "--save", str(tmp_path / "a.nc"), "--replicate-factor"]
+    assert "as in 0.05 or 4/80" in CliRunner().invoke(main, [*command, "1/0"]).output
+    assert CliRunner().invoke(main, [*command, "1/2"], catch_exceptions=False).exit_code == 0
+    survey = load(tmp_path / "a.nc").sample.survey
+    assert (survey.replicates.shape, survey.replicate_factor) == ((6, 2), 0.5)
