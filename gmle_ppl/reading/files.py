@@ -55,6 +55,7 @@ def file_name(source: Any) -> str:
 def open_table(source: Any, role: str, sheet: Any, names: Sequence[Any], request: Request) -> Table:
     """Read the "data", "frame" or "areas", whose header holds some of `names`."""
     expected = [*names, *request.where]
+    of_people = role == "data" and request.outcome is not None
     option = "sheet" if role == "data" else f"{role}_sheet"
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     suffix = path.suffix.lower() if path else ""
@@ -66,7 +67,6 @@ def open_table(source: Any, role: str, sheet: Any, names: Sequence[Any], request
         elif suffix in (".parquet", ".pq") or path.is_dir():
             table = _read_parquet(path)
         elif suffix in _LABELLED:
-            of_people = role == "data" and request.outcome is not None
             wanted = [*expected, *request.replicates] if of_people else ["*"]
             table = _read_labelled(path, wanted, request.encoding)
         elif suffix in _WORKBOOKS:
@@ -78,9 +78,9 @@ def open_table(source: Any, role: str, sheet: Any, names: Sequence[Any], request
     refuse_above(len(table), MAX_STRATA, f"rows in {table.name}")
     request.notes += table.notes
     table = replace(table, decimal=request.decimal, notes=request.notes)
-    if len(table) and table.columns and request.totals != "keep":
+    if len(table) and table.columns:
         used = [found for name in expected for found in table.candidates(name)]
-        table = without_remarks(below_headers(table, used, request), used, request)
+        table = without_remarks(below_headers(table, used, request), used, of_people, request)
     if not len(table):
         raise table.error(f"there are no rows of data. {table.listing()}")
     return table

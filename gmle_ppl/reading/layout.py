@@ -58,6 +58,8 @@ def below_headers(table: Table, used: Sequence[str], request: Request) -> Table:
         columns = [replace(c, header=c.header or c.text(0)) for c in table.columns.values()]
         table = replace(table, columns=Table.of("", columns, 0).columns)
         return table.leave_out(np.arange(len(table)) < exported, "further headers")
+    if request.totals == "keep":
+        return table
     order = list(dict.fromkeys([*used, *table.columns]))
     repeats = ((table[name].levels == table[name].header)[table[name].codes] for name in order)
     table = table.leave_out(_in_all(table, repeats), "a repeated header")
@@ -66,11 +68,13 @@ def below_headers(table: Table, used: Sequence[str], request: Request) -> Table:
     return table
 
 
-def without_remarks(table: Table, used: Sequence[str], request: Request) -> Table:
+def without_remarks(table: Table, used: Sequence[str], of_people: bool, request: Request) -> Table:
     """Leave out footnotes, and refuse a row that may be a remark or data.
 
     A remark fills only its first cell, with text of a kind that no row of data has there.
     """
+    if request.totals == "keep":
+        return table
     head, *rest = table.columns
     first, places = table[head], np.arange(len(table))
     order = [name for name in dict.fromkeys([*used, *rest]) if name != head]
@@ -78,12 +82,15 @@ def without_remarks(table: Table, used: Sequence[str], request: Request) -> Tabl
     # A separator in a caption can make it look like data, as in "Source: Census, 2020".
     remarks = (places == len(table) - 1) & first.take(places[-1:]).matches(_CAPTION).any()
     if not rest:  # In a bare list, remarks can only be told by their marks.
-        remarks |= np.logical_and.accumulate(first.matches(_REMARK)[::-1])[::-1]
+        remarks |= (marked := first.matches(_REMARK)) & (marked.mean() <= 0.5)
     elif lone.any() and not lone.all():
         marked, wordy = (m & ~m[~lone].any() for m in map(first.matches, (_REMARK, _SENTENCE)))
         bare = (places >= len(table) - table.bare_lines) & ~first.matches(r"\d+")
         own = lone & ~np.isin(first.codes, first.codes[~lone])
-        footnotes = own & (places > places[~lone][-1]) & (marked | wordy | bare)
+        last = places[~lone][-1]
+        # A person may have only a key, so there a sentence must follow a blank row.
+        set_off = (table.rows - table.rows[last] > places - last) | (not of_people)
+        footnotes = own & (places > last) & (((marked | wordy) & set_off) | bare)
         for place in places[footnotes]:
             text = first.text(place)
             table.note(f"Left out a footnote, {table.name}, {table.row(place)}: {text}")

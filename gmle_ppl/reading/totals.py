@@ -7,6 +7,7 @@ add up by chance, so a rule that goes by arithmetic alone must account for most 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _MENTIONS_TOTAL = r".*\b(sub)?total[es]?\b.*"
 # Published sizes are rounded after they are added up.
 _ROUNDING = 0.01
 _LONG_ODDS = 100
+# More than a few equal neighbours are repeated counts, and not groups of one with their totals.
+_MOST_EQUAL_NEIGHBOURS = 10
 
 
 class _Finding(NamedTuple):
@@ -205,8 +208,14 @@ class _Search:
         """Mark the rows that state the sums of their group's `parts`, and no other number."""
         agrees = ~np.isnan([*amounts.values()]).all(axis=0)
         for role, values in amounts.items():
-            sums = np.bincount(groups, np.where(parts & np.isfinite(values), values, 0))[groups]
-            agrees &= np.isnan(values) | np.isclose(sums, values, _ROUNDING * (role == "size"), 0)
+            # The total of a frequency table may weight each row by its count.
+            weights = [1, amounts.get("count", 1)] if role != "count" else [1]
+            sums = [
+                np.bincount(groups, np.nan_to_num(values * w, posinf=0, neginf=0) * parts)
+                for w in weights
+            ]
+            close = np.isclose(np.array(sums)[:, groups], values, _ROUNDING * (role == "size"), 0)
+            agrees &= np.isnan(values) | close.any(axis=0)
         return agrees
 
     def _marked(self, pattern: str) -> Mask:
@@ -234,26 +243,33 @@ def _beyond_chance(sums: FloatArray) -> bool:
 
 
 def _closing_rows(amounts: FloatArray, possible: Mask, regular: bool) -> Mask:
-    """Mark the rows that sum a run of rows above them, if every other row is under one.
+    """Mark the rows that sum a run of rows above them, if those runs all but fill the table.
 
     A total takes the place of its parts, so that a later total may sum it in turn. In a
     `regular` table each total has two parts or more, which are all totals or all not.
     """
     mass, closing = amounts.clip(0, 2**53).sum(axis=1), np.zeros(len(amounts), dtype=bool)
     stack: list[int] = []
-    heights, uncovered, largest, majority = [0.0], 0.0, mass.max(), 0
-    for row in np.flatnonzero(mass):
-        start = bisect_left(heights, heights[-1] - mass[row] * (1 + 1e-9))
-        parts = stack[start:]
-        fits = len(parts) > 1 and closing[parts].all() == closing[parts].any()
-        fits |= bool(uncovered) and not regular
-        enough = fits and mass[row] >= uncovered * (1 - 1e-9)
-        if possible[row] and enough and np.allclose(amounts[parts].sum(axis=0), amounts[row], 1e-9):
-            closing[row], uncovered = True, 0.0
+    heights, uncovered, limit, majority = [0.0], 0.0, 2 * mass.max(), 0
+    for row, own in zip(np.flatnonzero(mass).tolist(), mass[mass > 0].tolist(), strict=True):
+        start = bisect_left(heights, heights[-1] - own * (1 + 1e-9))
+        fits = possible[row] and isclose(heights[-1] - heights[start], own)
+        fits = fits and (not regular or own >= uncovered * (1 - 1e-9))
+        if fits:
+            parts = stack[start:]
+            leaves = mass[parts][~closing[parts]].sum()
+            fits = len(parts) > 1 and (not leaves or isclose(leaves, own))
+            fits |= leaves > 0 and not regular
+        if fits and np.allclose(amounts[parts].sum(axis=0), amounts[row], 1e-9):
+            closing[row], uncovered = True, uncovered - leaves
             majority += 1 if len(parts) > 1 else -1  # Equal neighbours alone prove nothing.
             del stack[start:], heights[start + 1 :]
-        elif (uncovered := uncovered + mass[row]) > largest * (1 + 1e-9):
-            break
-        stack.append(int(row))
-        heights.append(heights[-1] + mass[row])
-    return closing & (not uncovered and majority >= 0)
+        else:
+            uncovered += own
+        if uncovered > limit or majority < -_MOST_EQUAL_NEIGHBOURS:  # Most tables soon end here.
+            return np.zeros_like(closing)
+        stack.append(row)
+        heights.append(heights[-1] + own)
+    # Where some rows are under no total, each total had as many chances as there are rows.
+    large = not regular and closing.sum() > 1 and _beyond_chance(mass[closing] / mass.size)
+    return closing & (majority >= 0 and (large or closing[stack].all()))

@@ -22,7 +22,7 @@ from gmle_ppl.reading.table import (
 from gmle_ppl.validation import MISSING_LEVEL, Checker, suggestion
 
 _UNIT = "[%$€£¥₪₹]"
-_PADDED = r"[-+]?0\d+|\+\d+"
+_NO_PLAIN_NUMBER = rf"[-+]?0\d.*|[+a-z].*|.*{_UNIT}.*"
 _LEADING_NUMBER = f"^(?:[-+(<>~ ]|{_UNIT})*[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?"
 _CODE_FOR_NO_VALUE = re.compile(r"-[1789]|-(\d)\1+\d?|-?9{2,}(\d|\.9+)?|8{3,}|7{3,}")
 # Real predictors are skewed, but none has one value this many ranges beyond all the others.
@@ -120,7 +120,7 @@ def key_values(table: Table, name: str) -> NDArray[Any]:
     if (absent | column.matches(PLAIN_INTEGER)).all():
         integers = column.levels.where(column.levels.str.fullmatch(PLAIN_INTEGER), "0")
         return _with_gaps(integers.astype(np.int64).to_numpy()[column.codes], absent)
-    if column.value_labels or column.matches(f"{_PADDED}|.*{_UNIT}.*").any():
+    if column.value_labels or (column.matches(_NO_PLAIN_NUMBER) & ~absent).any():
         return column.texts()
     numbers = numbers_or_nan(table, name)
     known = numbers[~absent]
@@ -159,7 +159,8 @@ def predictor_values(table: Table, name: str, missing: Sequence[Any]) -> NDArray
     """
     column = table[name]
     texts = plain_texts(column.levels[~column.levels.str.lower().isin(MISSING_WORDS)])
-    if column.value_labels or texts.empty or texts.str.fullmatch(_PADDED).any():
+    padded = texts.str.fullmatch(r"0\d+").any() and texts.str.isdigit().all()
+    if column.value_labels or texts.empty or padded:
         return None
     # What follows the number tells "12 km" and "3 km" from the bands "18-29" and "30-44".
     tails = texts[texts.str.contains(_LEADING_NUMBER)].str.replace(_LEADING_NUMBER, "", regex=True)

@@ -40,7 +40,8 @@ def test_a_code_for_no_outcome_does_not_blank_an_ordinary_value_of_a_predictor()
 
 
 @pytest.mark.parametrize(
-    ("style", "sign"), [("{}%", 1), ("{} %", 1), ("${}", 1), ("{} €", 1), ("\u2212{}", -1)]
+    ("style", "sign"),
+    [("{}%", 1), ("{} %", 1), ("${}", 1), ("{} €", 1), ("\u2212{}", -1), ("+{}", 1)],
 )
 def test_a_predictor_with_a_sign_on_every_cell_is_numbers(style, sign):
     numbers = [56.5, 41, 3.25, 70, 12]
@@ -205,3 +206,15 @@ def test_an_order_or_integer_codes_reach_the_strata_as_a_categorical(
     key = read_strata(rows, outcome="y", strata="g", frame=frame)
     assert (key.categories.tolist(), key.ordered) == (kind.categories.tolist(), kind.ordered)
     assert key.codes.tolist() == ([1, 0, 2] if frame else [1, 0])
+
+
+def test_true_and_false_and_bands_keep_their_spelling():
+    rows = pd.DataFrame({"g": [True, False], "band": pd.cut([1, np.nan], [0, 3]), "y": 1})
+    strata = read_strata(rows, outcome="y", strata=["g", "band"])
+    assert strata.labels.tolist() == ["True / (0, 3]", "False / (missing)"]
+    assert list(strata.keys["g"]) == ["True", "False"]
+
+
+def test_a_last_person_with_a_long_label_and_no_outcome_is_no_footnote(saved):
+    path = saved("g,y\na,1\nb,0\nSouth West of England,\n")
+    assert len(read_strata(path, outcome="y", strata="g")) == 3

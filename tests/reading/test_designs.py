@@ -1,12 +1,15 @@
 """Survey designs, the arms of a study, and call-back files."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from gmle_ppl import Strata, load, read_arms, read_attempts, read_strata
+from gmle_ppl import Strata, read_arms, read_attempts, read_strata
 from gmle_ppl.cli import main
+from gmle_ppl.reading import tally
 
 PEOPLE = pd.DataFrame(
     {
@@ -130,11 +133,12 @@ def test_faulty_replicates(options, message):
         read_strata(REPLICATED, **WEIGHTED | {"replicates": "wt*", "replicate_factor": 1} | options)
 
 
-def test_the_command_takes_a_pattern_and_a_fraction(tmp_path):
+def test_the_command_takes_a_pattern_and_a_fraction(tmp_path, monkeypatch):
     REPLICATED.to_csv(path := tmp_path / "people.csv", index=False)
     command = f"compare {path} --outcome y --strata g --weight wt --estimators naive".split()
-    command += ["--replicates", "wt*", "--save", str(tmp_path / "a.nc"), "--replicate-factor"]
+    command += ["--replicates", "wt*", "--replicate-factor"]
+    monkeypatch.setattr(tally, "Strata", made := Mock(wraps=Strata))
     assert "as in 0.05 or 4/80" in CliRunner().invoke(main, [*command, "1/0"]).output
     assert CliRunner().invoke(main, [*command, "1/2"], catch_exceptions=False).exit_code == 0
-    survey = load(tmp_path / "a.nc").sample.survey
+    survey = made.call_args.kwargs["survey"]
     assert (survey.replicates.shape, survey.replicate_factor) == ((6, 2), 0.5)

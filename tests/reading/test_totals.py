@@ -166,3 +166,19 @@ def test_subtotals_under_ordinary_names_are_refused_and_the_advice_works(groups,
     with pytest.raises(ValueError, match="totals='drop'"):
         read_strata(table)
     assert sorted(read_strata(table, totals="drop").trials) == sorted(chain(*groups))
+
+
+@pytest.mark.parametrize(
+    "text", [NESTED.replace("1300", "1391"), NESTED.replace("United States,1300\n", "")]
+)
+def test_an_area_that_is_in_no_region_does_not_hide_the_subtotals(saved, text):
+    rows = pd.DataFrame({"area": ["a"], "y": 1})
+    options = {"outcome": "y", "strata": "area", "frame": saved(text + "Capital,91\n")}
+    with pytest.raises(ValueError, match="totals='drop'"):
+        read_strata(rows, **options)
+    assert read_strata(rows, **options, totals="drop").size.tolist() == [333, 444, 223, 300, 91]
+
+
+def test_the_weighted_total_of_a_frequency_table_is_refused(saved):
+    with pytest.raises(ValueError, match="row 5: this row is the sum"):
+        read_strata(saved("x,k,count\n1,4,2\n2,5,3\n0,3,4\n8,35,9\n"))
