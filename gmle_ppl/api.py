@@ -20,6 +20,7 @@ from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.specification import Covariates
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.interval import check_level
+from gmle_ppl.model import model_of
 from gmle_ppl.reading.arms import aligned_arms
 
 if TYPE_CHECKING:
@@ -98,7 +99,8 @@ def compare(
         min_rate=min_rate,
         min_relative_rate=min_relative_rate,
     )
-    rows = _rows([specified], estimators, posterior, prior)
+    model = model_of(specified)  # Every row shares it, for as long as it is held.
+    rows = _rows([model.sample], estimators, posterior, prior)
     options = {"prior": prior, "progress": progress}
     return run_estimators(specified, rows, float(confidence_level), whole_seed(rng), options)
 

@@ -36,11 +36,11 @@ def test_manskis_bounds_are_exact():
 def test_small_areas_cover_their_actual_shares():
     rng, area, covered = np.random.default_rng(1), np.arange(300) // 5, np.zeros(2)
     for _ in range(5):
-        p = expit(rng.normal(0, 0.15, 60))[area]
-        people, trials = rng.binomial(12, p), rng.binomial(12, 0.3, 300)
-        successes = rng.hypergeometric(people, 12 - people, trials)
-        strata = gp.Strata(successes, trials, 12, keys={"area": [f"a{code:02}" for code in area]})
-        actual = np.bincount(area, people) / 60
+        p = expit(rng.normal(0, 0.1, 60))[area]
+        people, trials = rng.binomial(6, p), rng.binomial(6, 0.3, 300)
+        successes = rng.hypergeometric(people, 6 - people, trials)
+        strata = gp.Strata(successes, trials, 6, keys={"area": [f"a{code:02}" for code in area]})
+        actual = np.bincount(area, people) / 30
         for number, target in enumerate(["finite", "population"]):
             fit = gp.fit_gmle(strata, target=target)
             _, low, high = fit.summarise(fit.sample.target.replace(domains=area))

@@ -20,6 +20,7 @@ from gmle_ppl.validation import Checker, as_column, check_same_order, read_only
 _COLUMNS = ("successes", "trials", "invited", "size", "labels", "index")
 # Sums and squares of sizes beyond this would overflow.
 _EXTREME_SIZE = 1e100
+_OVERFULL = "Strata with more observations than their size"
 
 
 class Strata(ProportionSample):
@@ -124,6 +125,17 @@ class Strata(ProportionSample):
         self.model = "Model (ii), post-stratified" if invited is None else "Model (i), non-response"
         if not self.trials.any():
             raise ValueError("there are no observations: trials is 0 in every stratum")
+        self.notes = (*(n for n in self.notes if not n.startswith(_OVERFULL)), *self._overfull())
+
+    def _overfull(self) -> list[str]:
+        """A note on any strata whose head count is less than their observations."""
+        if self.size is None or self.exposure_estimated:
+            return []
+        over = np.flatnonzero(self.trials > self.size)
+        if not over.size or self.size.sum() <= self.trials.sum():
+            return []
+        first = f"at index {over[0]}" if self.labels is None else f"'{self.labels[over[0]]}'"
+        return [f"{_OVERFULL}: {over.size:,}, the first {first}. They count as wholly observed."]
 
     def _leave_out(self, unpopulated: NDArray[np.bool_]) -> None:
         if not unpopulated.any():

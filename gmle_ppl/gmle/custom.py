@@ -13,7 +13,7 @@ from gmle_ppl._types import Eta, FloatArray, IntArray
 from gmle_ppl.cells import Cells
 from gmle_ppl.data.counts import CustomSample
 from gmle_ppl.gmle.quadrature import root_of
-from gmle_ppl.gmle.space import Ends, ParameterSpace, normal_weights
+from gmle_ppl.gmle.space import PENALTY, Ends, ParameterSpace, normal_weights
 from gmle_ppl.grouping import group_index, label_of_each
 from gmle_ppl.intervals.cells import cell_ends
 from gmle_ppl.intervals.delta import Expansion
@@ -58,6 +58,7 @@ class CustomSpace(ParameterSpace):
     points: int = 0
 
     converged = True
+    penalty = PENALTY
     _floors = None
 
     @cached_property

@@ -12,7 +12,7 @@ from gmle_ppl.data.specification import Covariates
 from gmle_ppl.gmle.fit import GMLEFit, default_points, space_of
 from gmle_ppl.gmle.mixture import Mixture
 from gmle_ppl.gmle.recipe import PAPER_STEPS, recipe_layout
-from gmle_ppl.gmle.space import PENALTY, ParameterSpace
+from gmle_ppl.gmle.space import ParameterSpace
 from gmle_ppl.limits import MAX_ATOMS, refuse_above
 from gmle_ppl.model import Model
 from gmle_ppl.solvers.canonical import nearest_optimum
@@ -58,7 +58,8 @@ def fit_gmle(
         The base number of nodes on each axis (40 for two parameters, 300 for one), or a mapping
         from each parameter to its nodes.
     penalty
-        For "anchored". The default is 8, and infinity returns the normal reference itself.
+        For "anchored". The default is 8, plus 1 for each coefficient of the outcome's terms.
+        Infinity returns the normal reference itself.
     steps, start
         For "em": the number of steps (1,000) and the weights to start from (uniform).
 
@@ -100,7 +101,7 @@ def fit_gmle(
         space.check_floor()
         if method == "exact":
             return GMLEFit(sample, method, _exact(space, given), space.converged, space)
-        mixture, gap = space.anchored(penalty or PENALTY, given)
+        mixture, gap = space.anchored(penalty or space.penalty, given)
         return GMLEFit(sample, method, mixture, space.converged and gap <= CERTIFIED_GAP, space)
 
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PENALTY = 8.0
-"""The normal counts for as much as this many strata."""
+"""Without terms, the normal counts for as much as this many strata."""
 
 MOST_POOLS = 1500
 # A floor on the rate that costs this much log-likelihood is rejected by the data.
@@ -120,6 +120,14 @@ class ParameterSpace:
         """Return the G that has these weights."""
         return Mixture(self.cells, self.cell_index, layout, weights, self.sample.parameter)
 
+    @property
+    def penalty(self) -> float:
+        """The default. Each of the outcome's coefficients, fitted under the normal, adds 1.
+
+        Atoms near 0 and 1 ignore offsets, so a G that strayed further would undo those effects.
+        """
+        return PENALTY + sum(term.width for term in self.normal.model.terms.outcome)
+
     def anchored(self, penalty: float, grid: Grid | None = None) -> tuple[Mixture, float]:
         """Return the G that maximises the penalised likelihood, and its duality gap."""
         layout = self.layout if grid is None else self.on(grid)
@@ -127,7 +135,9 @@ class ParameterSpace:
         likelihood, counts = layout.likelihood, layout.cells.counts
         if (inclusion := layout.cells.inclusion(layout.grid.atoms)) is not None:
             # Truncated data barely show how many are missing, so the normal supplies that count.
-            likelihood = DenseLikelihood(np.vstack([likelihood.matrix * inclusion, 1 - inclusion + 1e-300]))
+            likelihood = DenseLikelihood(
+                np.vstack([likelihood.matrix * inclusion, 1 - inclusion + 1e-300])
+            )
             counts = np.append(counts, counts.sum() * (1 / (weights @ inclusion) - 1) + 1e-9)
         if penalty < np.inf:
             weights, gap = solve_anchored(likelihood, counts, weights, penalty)
@@ -140,7 +150,7 @@ class ParameterSpace:
         """The default fit, and its duality gap."""
         with one_blas_thread():
             self.check_floor()
-            return self.anchored(PENALTY)
+            return self.anchored(self.penalty)
 
     def expansion(self, eta: Eta | None, at_hand: bool) -> Expansion:
         """Return what stage 1 knows of the error in each cell's mean of `eta`."""

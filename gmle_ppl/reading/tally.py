@@ -73,13 +73,6 @@ class Tally:
                 if key in self.covariates:
                     raise
                 table.note(f"Column {key} was not kept as a key: {error}")
-        size, trials = self.amounts.get("size", np.zeros(1)), self.amounts["trials"]
-        head_counts = np.all(size == np.floor(size)) and size.clip(0, 2**53).sum() > trials.sum()
-        if head_counts and (over := np.flatnonzero((trials > size) & (size > 0))).size:
-            table.note(
-                f"Strata with more observations than their size: {over.size:,}, the first in "
-                f"{table.name}, {table.row(over[0])}. Check the sizes if they are head counts."
-            )
         with table.blamed():
             return Strata(
                 **self.amounts,
