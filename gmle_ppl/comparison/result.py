@@ -260,10 +260,14 @@ class Comparison:
             **self._counts,
             "empty_share": sample.empty_share,
             "empty_population_share": sample.empty_population_share,
-            "terms": model_of(joint).terms.labels,
+            "terms": self._terms,
             "assumptions": self.assumptions,
             "design_effect": joint.design_effect,
         }
+
+    @property
+    def _terms(self) -> list[str]:
+        return model_of((self.whole or self).sample).terms.labels
 
     @property
     def heading(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gmle_ppl._version import __version__
 from gmle_ppl.atomic import FilePath, check_writable, write_atomically
-from gmle_ppl.saving.migrations import from_format_1, from_format_2
+from gmle_ppl.saving.migrations.files import from_format_1, from_format_2
 from gmle_ppl.saving.netcdf import decode, open_netcdf, to_netcdf
 from gmle_ppl.saving.results import result_from_groups, result_to_groups
 

@@ -53,6 +53,7 @@ _HOMES = {
     "collapse": "baselines.naive",
     "raking": "baselines.raking",
     "weighted": "baselines.weighted",
+    "values": "comparison.reported",
     "pymc": "bayes.estimator",
 }
 _COLUMNS = ["estimate", "low", "high"]

@@ -1,6 +1,7 @@
 """The schema of a comparison or a contrast, and what a loaded one keeps of how it was shown."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -63,12 +64,17 @@ class _Loaded(_Result):
         return {**super().facts, **self.record.facts}
 
     @property
+    def _terms(self) -> list[str]:
+        return self.record.facts["terms"]
+
+    @property
     def heading(self) -> list[str]:
         return (self.whole is None and self.record.heading) or super().heading
 
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [*super().notes, *[_EARLIER] * self.record.earlier]
+        notes += ["Each domain was fitted alone."] * bool(self.record.separate)
         if unseen := [str(label) for label, part in self.record.separate.items() if part is None]:
             notes.append(f"Domains with no observations, so no estimate: {', '.join(unseen)}.")
         return tuple(dict.fromkeys(notes))
@@ -128,7 +134,9 @@ def result_to_groups(result: Any, *, printed: bool = True) -> dict[str, xr.Datas
     tables = {"/estimates": result.table, "/domains": result.domain_rows}
     tables |= {f"/ladder_{number}": each for number, each in enumerate(result.ladders.values())}
     if printed:
-        attrs["leading"], tables["/shown_ladder"] = result.leading, result.shown_ladder
+        # A user's fit may take no other assumption, and that must not cost the file.
+        with suppress(Exception):
+            attrs["leading"], tables["/shown_ladder"] = result.leading, result.shown_ladder
     groups = tables_to_groups(tables)
     parts = {f"domain_{number}": part for number, part in enumerate(record.separate.values())}
     for name, part in {**result.arms, **parts}.items():

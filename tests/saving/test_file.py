@@ -28,6 +28,17 @@ def test_xarray_opens_the_file_by_itself(small, saved):
         assert list(tree["fits"]) == list(small.fits)
 
 
+def test_any_label_leaves_xarray_an_ordinary_table(tmp_path):
+    places = ["São\xa0Paulo", "a\tb", ("c", 1)]
+    sample = gp.Strata([1, 0, 2], [2, 1, 5], labels=places, keys={"λ": [*places[:2], "c"]})
+    gp.compare(sample, estimators=["naive"], by="λ").save(tmp_path / "result.nc")
+    with xr.open_datatree(tmp_path / "result.nc") as tree:
+        assert sorted(tree["domains"].to_dataset().to_dataframe()["domain"]) == sorted(
+            sample.keys["λ"]
+        )
+        assert len(tree["data"].to_dataset().to_dataframe()) == 3
+
+
 def test_a_flipped_bit_is_found_before_parsing(saved, no_parsing):
     content, rng = saved.read_bytes(), np.random.default_rng(1)
     for place in [0, *rng.integers(len(content), size=200), *range(-81, 0, 8), -1]:

@@ -1,6 +1,7 @@
 """Results come back whole, and nothing is fitted again."""
 
 import gc
+import pickle
 import re
 from pathlib import Path
 from typing import ClassVar
@@ -138,6 +139,65 @@ def test_a_contrast_comes_back_with_both_arms_and_its_domains(round_trip):
     assert repr(loaded.domains["old"]) == repr(result.domains["old"])
 
 
+def test_replicate_weights_come_back(round_trip):
+    rng = np.random.default_rng(3)
+    rows = pd.DataFrame({"g": rng.integers(5, size=200), "y": rng.integers(2, size=200), "w": 2.0})
+    rows[["r1", "r2", "r3", "r4"]] = 4.0 * rng.integers(2, size=(200, 4))
+    options = {"weight": "w", "replicates": "r*", "replicate_factor": 1 / 4}
+    sample = gp.read_strata(rows, outcome="y", strata="g", **options)
+    result = gp.compare(sample, estimators=["weighted"])
+    loaded = round_trip(result)
+    np.testing.assert_equal(vars(loaded.sample.survey), vars(sample.survey))
+    assert loaded.interval(0.8) == result.interval(0.8)
+
+
+def test_margins_ordered_keys_and_a_finite_target_come_back(round_trip):
+    plain = made_up(1)
+    age = pd.Categorical(plain.keys["age"], ["young", "old"], ordered=True)
+    keys = {"age": age, "area": pd.Categorical(plain.keys["a/b"])}
+    sample = gp.Strata(plain.successes, plain.trials, size=plain.size, keys=keys)
+    sample = sample.replace(margins=[("age", "area")], from_people=True)
+    result = gp.compare(sample, by="age", target="finite", posterior=False)
+    loaded = round_trip(result)
+    assert_same_fits(loaded, result)
+    assert (loaded.sample.margins, loaded.sample.from_people) == (sample.margins, True)
+    np.testing.assert_equal(loaded.sample.categories, sample.categories)
+    assert list(loaded.domains) == list(result.domains)
+
+
+def test_a_posterior_keeps_its_terms_and_floors(round_trip, monkeypatch):
+    def few_draws(strata, rng):
+        return gp.fit_dp(strata, chains=2, draws=10, components=8, rng=rng)
+
+    options = {"by": "a/b", "min_relative_rate": 0.4, "odds_ratio": 1.5, "rng": 1}
+    result = gp.compare(made_up(1), estimators={"posterior": few_draws}, **options)
+    monkeypatch.setattr(model, "build_terms", None)
+    ours, theirs = round_trip(result).posterior, result.posterior
+    np.testing.assert_allclose(ours.draws, theirs.draws)
+    np.testing.assert_allclose(ours.posterior_means(), theirs.posterior_means())
+    xr.testing.assert_allclose(ours.log_likelihood(), theirs.log_likelihood())
+    pd.testing.assert_frame_equal(ours.effects(), theirs.effects())
+
+
+def test_a_users_values_and_draws_come_back(round_trip):
+    rows = {
+        "values": lambda sample, rng: (sample.successes + 1) / (sample.trials + 2),
+        "draws": lambda sample, rng: rng.beta(sample.successes + 1, 2, (50, len(sample))),
+        "gmle": "gmle",
+    }
+    result = gp.compare(made_up(1), estimators=rows, by="age", rng=1)
+    loaded = round_trip(result)
+    assert_same_fits(loaded, result)
+    assert loaded.domains["old"].interval(0.8, "draws") == result.domains["old"].interval(
+        0.8, "draws"
+    )
+
+
+def test_the_leading_row_is_kept_and_a_loaded_result_pickles(areas, round_trip):
+    loaded = round_trip(areas.led_by("mrp"))
+    assert pickle.loads(pickle.dumps(loaded)).leading == "mrp"
+
+
 class Shrunk(gp.Fit):
     remark = "adds one success and one failure"
 
@@ -173,6 +233,16 @@ def test_users_rows_keep_their_numbers_checks_and_strata(round_trip):
     assert loaded.fits["plain"].sample.spec.covariates == ()
     assert loaded.fits["plain"].estimate == pytest.approx(result.table.loc["plain", "estimate"])
     assert "division by zero" in loaded.to_html()
+
+
+def test_a_fit_that_takes_no_other_assumption_does_not_cost_the_file(tmp_path):
+    class Rigid(Shrunk):
+        def estimates(self, target, odds_ratio):
+            return {1: super().estimates(target, 1)}[odds_ratio]
+
+    result = gp.compare(made_up(1), estimators={"mine": Rigid})
+    result.save(tmp_path / "result.nc")
+    pd.testing.assert_frame_equal(gp.load(tmp_path / "result.nc").table, result.table)
 
 
 def test_a_fit_to_a_model_that_cannot_be_saved_keeps_its_numbers(round_trip):

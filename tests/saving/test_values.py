@@ -1,5 +1,7 @@
 """Whatever goes into a file comes back with its type."""
 
+import re
+import unicodedata
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -10,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gmle_ppl as gp
@@ -81,6 +83,22 @@ def test_any_text_can_be_a_value_a_name_or_an_attribute(texts, name):
     variable = f"of {name}", np.array(texts, dtype=object), {name: texts[0]}
     dataset = xr.Dataset({name: variable}, attrs={name: texts[0], "json": name})
     xr.testing.assert_identical(through_a_file(dataset), dataset)
+
+
+@settings(max_examples=15)
+@given(st.text(min_size=1))
+@example("λ")
+@example("e\u0301 ")
+@example("x%41")
+def test_every_stored_name_is_one_that_netcdf_allows(name):
+    dataset = xr.Dataset({name: (f"{name}s", [1.0])}, attrs={name: 1})
+    stored = open_netcdf(to_netcdf({"/": dataset}))["/"]
+    # The grammar of names in netCDF's specification of its file format.
+    for each in (*stored.variables, *stored.dims, *stored.attrs):
+        assert re.fullmatch(r"[\w\x80-\U0010ffff][^\x00-\x1f/\x7f]*(?<! )", each)
+        assert unicodedata.is_normalized("NFC", each)
+    assert ("λ" in stored) == (name == "λ")
+    xr.testing.assert_identical(decode(stored), dataset)
 
 
 def test_a_table_keeps_its_index_and_dtypes():
