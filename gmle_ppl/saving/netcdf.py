@@ -25,7 +25,8 @@ _COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": True}
 # Text compresses only if it is padded to the longest.
 _LONGEST_PADDED = 256
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
-_NAME = re.compile(r"[^\W_][^/%]*(?<! )")
+# netCDF's rule for names, less the space, which parts the names in a list of coordinates.
+_NAME = re.compile(r"[^\W_][^/% ]*")
 # netCDF and xarray give other names, and any attribute of a variable, meanings of their own.
 _NATIVE_ATTRIBUTE = re.compile(r"(?!json_|coordinates$)[a-z][a-z0-9_]*")
 
