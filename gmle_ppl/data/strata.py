@@ -125,7 +125,8 @@ class Strata(ProportionSample):
         self.model = "Model (ii), post-stratified" if invited is None else "Model (i), non-response"
         if not self.trials.any():
             raise ValueError("there are no observations: trials is 0 in every stratum")
-        self.notes = (*(n for n in self.notes if not n.startswith(_OVERFULL)), *self._overfull())
+        kept = (note for note in self.notes if not str(note).startswith(_OVERFULL))
+        self.notes = (*kept, *self._overfull())
 
     def _overfull(self) -> list[str]:
         """A note on any strata whose head count is less than their observations."""
