@@ -7,7 +7,7 @@ MAX_ATOMS = 1_000_000
 MAX_MATRIX_ENTRIES = 200_000_000
 MAX_RUNS = 10_000_000
 MAX_DOMAINS = 100_000
-MAX_COEFFICIENTS = 3_000
+MAX_COEFFICIENTS = 2_000  # the time grows as its cube
 
 
 def refuse_above(amount: float, limit: int, what: str) -> None:

@@ -11,9 +11,11 @@ from gmle_ppl.data.keys import find_key
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.grouping import group_index, size_steps
 from gmle_ppl.limits import MAX_COEFFICIENTS, MAX_MATRIX_ENTRIES, refuse_above
-from gmle_ppl.terms.term import Term, Terms
-from gmle_ppl.terms.variable import Request, Variable, crossed, variable_of
+from gmle_ppl.terms.term import Kind, Term, Terms
+from gmle_ppl.terms.variable import Request, Variable, amounts_of, crossed, variable_of
 
+# Keys with this many levels are areas. Only the others describe an area, or two keys of 1,000
+# levels would each gain 1,000 dense columns.
 _MANY_LEVELS = 15
 _BEND_LENGTH = 1.2  # in log size
 _NEGLIGIBLE_VARIANCE = 0.02
@@ -21,23 +23,21 @@ _FURTHEST_SCORE = 4.0
 
 
 def build_terms(sample: Sample) -> Terms:
-    """Return the terms of the covariates, of the keys that define domains, and of size."""
+    """Return the terms of the covariates and of `by`. Names, unlike a formula, bring others."""
     requests, is_formula = _requests(sample)
     pooled = _pooled(requests, len(sample))
     keyed = pooled + _slopes(requests, pooled, is_formula)
-    # A size that sums its own people's weights would leak their answers into the predictors.
-    size = None if sample.exposure_estimated else sample.size
-    # A key may be called "size" too, as that of a firm is.
-    amounts = _size_terms("stratum size" if "size" in sample.keys else "size", size)
-    if sample.invited is not None and not _proportional(sample.invited, size):
-        amounts += _size_terms("kappa", sample.invited.clip(1).astype(float))
     _check_width(keyed)
-    composition = []
-    if size is not None and not is_formula:
-        composition = [term for area in pooled for term in _composition(area, pooled, size)]
+    amounts = {} if is_formula else amounts_of(sample)
+    size, kappa = amounts.get("size"), amounts.get("kappa")
+    # A key may be called "size" too, as that of a firm is.
+    of_size = _size_terms("stratum size" if "size" in sample.keys else "size", size)
+    if kappa is not None and not _proportional(kappa, size):
+        of_size += _size_terms("kappa", kappa)
+    composition = [] if size is None else [t for a in pooled for t in _composition(a, pooled, size)]
     return Terms(
-        response=(*keyed, *amounts),
-        outcome=(*keyed, *composition, *amounts),
+        response=(*keyed, *of_size),
+        outcome=(*keyed, *composition, *of_size),
         covariates=tuple(dict.fromkeys(term.name for term in keyed)),
     )
 
@@ -45,19 +45,19 @@ def build_terms(sample: Sample) -> Terms:
 def _requests(sample: Sample) -> tuple[list[Request], bool]:
     """Return what `by` and the covariates ask for, and whether the latter are a formula."""
     given = sample.spec.covariates
-    if given == ():
+    if given == ():  # The paper's model, which not even `by` joins.
         return [], False
     by = tuple(variable_of(sample, name) for name in sample.spec.by)
     domains = [Request((), (each,), implied=True) for each in by]
     domains += [Request((), by, implied=True)] * (len(by) > 1)
-    names = _names(given, sample) if isinstance(given, str) else given
-    if names is None and given is not None:
+    names = _names(given, sample) if isinstance(given, str) else given or ()
+    if isinstance(names, str):
         from gmle_ppl.terms.formula import read_formula
 
-        return domains + read_formula(str(given), sample), True
-    # Size and kappa are terms in any case.
+        return domains + read_formula(names, sample), True
+    # With names, size and kappa are terms in any case.
     amounts = {"size": sample.size, "kappa": sample.invited}
-    names = [name for name in names or () if name in sample.keys or amounts.get(name) is None]
+    names = [name for name in names if name in sample.keys or amounts.get(name) is None]
     named = [find_key(sample.keys, name, "covariates") for name in (*sample.spec.by, *names)]
     variables = dict(zip(sample.spec.by, by, strict=True))
     for name in (*named, *(sample.covariates if given is None else ())):
@@ -68,14 +68,14 @@ def _requests(sample: Sample) -> tuple[list[Request], bool]:
     return domains + [Request((each,), implied=True) for each in variables.values()], False
 
 
-def _names(text: str, sample: Sample) -> list[str] | None:
-    """Read a name, or names with commas between. Return None for a formula."""
+def _names(text: str, sample: Sample) -> list[str] | str:
+    """Read a name, or names with commas between. A formula is returned as it is."""
     known = {str(key).lower() for key in sample.keys} | {"size", "kappa"}
     if text.lower() in known:
         return [text]
     names = [name if name in sample.keys else name.strip() for name in text.split(",")]
     listed = all(name.lower() in known for name in names) or ("," in text and "(" not in text)
-    return names if listed else None
+    return names if listed else text
 
 
 def _pooled(requests: Sequence[Request], strata: int) -> list[Term]:
@@ -91,13 +91,22 @@ def _pooled(requests: Sequence[Request], strata: int) -> list[Term]:
             name = _name(variables + groups)
             term = Term(name, "pooled", codes, levels, None, priors.KEY_SPREAD)
             found.append(("whole" in kinds, term))
-    # Of keys that only rename each other's levels one is kept: a state, and not its income.
+    # Whole numbers give way to other keys, so that a state is kept and not its income.
     kept: list[Term] = []
-    for _, term in sorted(found, key=lambda pair: pair[0]):
-        alike = (other.codes for other in kept if other.width == term.width)
-        if not any(group_index([codes, term.codes]).max() < term.width for codes in alike):
+    for whole, term in sorted(found, key=lambda pair: (pair[0], -pair[1].width)):
+        if not any(_renames(term, other, whole) for other in kept):
             kept.append(term)
     return [term for _, term in found if term in kept]
+
+
+def _renames(term: Term, other: Term, whole: bool) -> bool:
+    """Whether a term has only the other's levels, under other names.
+
+    Whole numbers may also have ties, as the incomes of counties do. Codes of regions differ from
+    those in having two or more counties each.
+    """
+    alike = term.width <= other.width < 2 * term.width if whole else term.width == other.width
+    return alike and int(group_index([other.codes, term.codes]).max()) < other.width
 
 
 def _slopes(requests: Sequence[Request], pooled: Sequence[Term], is_formula: bool) -> list[Term]:
@@ -119,9 +128,8 @@ def _slopes(requests: Sequence[Request], pooled: Sequence[Term], is_formula: boo
         else:
             scores = _standardised(values)
             scores = scores if is_formula else _bounded(scores)
-            term = Term(
-                name, "trend" if own in with_levels else "slope", codes, levels, scores, prior
-            )
+            kind: Kind = "trend" if own in with_levels else "slope"
+            term = Term(name, kind, codes, levels, scores, prior)
         # A line through two levels that have their own effects would only repeat them.
         repeats = own | of_groups in with_levels and len(crossed(amounts)[1]) <= 2
         if scores.any() and not repeats:
@@ -210,7 +218,7 @@ def _composition(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[T
     return [Term(area.name, "composition", area.codes, area.levels, basis, priors.BASIS_SPREAD)]
 
 
-def _proportional(invited: IntArray, size: FloatArray | None) -> bool:
+def _proportional(invited: FloatArray, size: FloatArray | None) -> bool:
     return size is not None and np.allclose(invited / invited.max(), size / size.max(), atol=0)
 
 

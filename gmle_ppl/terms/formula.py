@@ -19,7 +19,7 @@ from formulae.terms import Variable as Name
 from formulae.terms.call_resolver import CallResolver, LazyCall, LazyVariable
 from formulae.transforms import TRANSFORMS
 
-from gmle_ppl.data.keys import find_key, number_levels
+from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.terms.variable import Request, Variable, crossed, variable_of
 from gmle_ppl.validation import suggestion
@@ -60,7 +60,7 @@ def read_formula(formula: str, sample: Sample) -> list[Request]:
             if name in resolver.calls:
                 found[name] = _evaluated(*resolver.calls[name], sample)
             else:
-                found[name] = variable_of(sample, find_key(sample.keys, name, "covariates"))
+                found[name] = variable_of(sample, name)
         return tuple(found[name] for name in names)
 
     requests = [Request(variables(term)) for term in model.common_terms if term != Intercept()]
@@ -69,10 +69,9 @@ def read_formula(formula: str, sample: Sample) -> list[Request]:
 
 def _evaluated(call: LazyCall, names: list[str], sample: Sample) -> Variable:
     """Evaluate a call on the strata that have all its keys. It is blank for the others."""
-    keys = {name: find_key(sample.keys, name, "covariates") for name in names}
-    if not keys:
+    if not names:
         raise ValueError(f"the term {call} in covariates names no key")
-    sources = {name: variable_of(sample, key) for name, key in keys.items()}
+    sources = {name: variable_of(sample, name) for name in names}
     table = pd.DataFrame({name: source.values for name, source in sources.items()}).dropna()
     try:
         with np.errstate(all="ignore"):

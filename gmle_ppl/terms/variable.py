@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.data.keys import number_levels
+from gmle_ppl.data.keys import find_key, number_levels
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.grouping import group_index, label_of_each
 from gmle_ppl.validation import MISSING_LEVEL
@@ -50,10 +50,22 @@ class Request(NamedTuple):
     implied: bool = False
 
 
+def amounts_of(sample: Sample) -> dict[str, FloatArray]:
+    """Return those of "size" and "kappa" that can serve as predictors."""
+    # A size that sums its own people's weights would leak their answers into the predictors.
+    size = None if sample.exposure_estimated else sample.size
+    kappa = None if sample.invited is None else sample.invited.clip(1).astype(float)
+    return {name: each for name, each in (("size", size), ("kappa", kappa)) if each is not None}
+
+
 def variable_of(sample: Sample, key: str) -> Variable:
-    """Decide what a key is. The answer is the same in a list, in a formula and in `by`."""
+    """Decide what a name stands for. It is the same in a list, in a formula and in `by`."""
     import pandas as pd
 
+    if key not in sample.keys and key in (amounts := amounts_of(sample)):
+        codes, levels = number_levels(amounts[key])
+        return Variable(key, "measurement", codes, levels, np.array(levels)[:, None])
+    key = find_key(sample.keys, key, "covariates")
     name, (codes, levels) = str(key), number_levels(sample.keys[key])
     if key in sample.categories:
         ranks = pd.Index(sample.categories[key], dtype=object).get_indexer(levels)

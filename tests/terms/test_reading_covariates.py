@@ -18,6 +18,7 @@ def make_strata(**more):
     keys = keys.to_frame(index=False, name=["state", "age", "male"])
     keys["income"] = np.append(rng.lognormal(size=19), np.nan)[keys["state"]]
     keys["dollars"] = (1000 * rng.permutation(20))[keys["state"]]
+    keys["tied"], keys["region"] = keys["dollars"].clip(2000), keys["state"] // 5
     keys["x"] = rng.normal(size=120)
     keys["_STATE"] = keys["state"].astype("category")
     order = ["low", "middle", "high"]
@@ -46,6 +47,8 @@ def line(covariates, strata=STRATA, by=None):
         ("~ income + (1|_STATE)", "(1|_STATE) + income"),
         ("dollars + state", "(1|dollars) + dollars + state"),
         ("dollars + (1|state)", "(1|state) + dollars"),
+        ("tied + state", "(1|state) + tied + state"),
+        ("region + (1|state)", "(1|region) + (1|state) + region"),
         ("np.log(income) + I(x > 0)", "(1|I(x > 0)) + log(income)"),
         ("bs(income, df=4) + I(x^2)", "bs(income, df=4) + I(x ** 2)"),
         ("I((x + 1) * x) + I(x + 1 * x)", "I((x + 1) * x) + I(x + 1 * x)"),
