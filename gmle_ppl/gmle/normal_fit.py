@@ -34,7 +34,7 @@ class NormalFit:
 
     `names` are the modelled parameters, one a link. `parameters` are the links' intercepts and
     then, unless G is a point, log sd(u), the slope of v on u's standard score, and log sd(v | u).
-    `spreads` follow ``matrix.blocks``. `covariance` takes them as known.
+    `spreads` follow ``matrix.blocks``. `covariance` allows for their being estimates.
     """
 
     model: Model
@@ -190,18 +190,25 @@ class _Spreads:
         on_outcome = [link == matrix.links - 1 and t.kind == "pooled" for link, t in matrix.blocks]
         self._heavy = np.array(on_outcome, dtype=bool)[self._term] & heavy_tails
         self.logs = self._centres.copy()
-        self._tail_weights = np.ones(matrix.width)
+        self._tail_weights, self._freedom = np.ones(matrix.width), np.zeros(matrix.width)
 
     @property
     def precision(self) -> FloatArray:
         """Student's t is a normal whose precision has a weight of its own."""
         return self._tail_weights * np.exp(-2 * self.logs)[self._term]
 
+    @property
+    def mean_precision(self) -> FloatArray:
+        """The same at each spread's posterior mean, which exceeds its mode if data are few."""
+        information = 2 * np.bincount(self._term, self._freedom**2) + self._firmness
+        return self.precision * np.exp(-1 / information)[self._term]
+
     def update(self, coefficients: FloatArray, variances: FloatArray, damping: float) -> float:
         """Step toward the mode of Laplace's approximation, and return the largest change."""
         before = self.precision
+        self._freedom = 1 - variances * before
         seen = np.bincount(self._term, coefficients**2 * before)
-        expected = np.bincount(self._term, 1 - variances * before)
+        expected = np.bincount(self._term, self._freedom)
         slope = seen - expected - self._firmness * (self.logs - self._centres)
         curvature = expected + np.maximum(seen, expected) + self._firmness
         squares = (coefficients**2 + variances) * np.exp(-2 * self.logs)[self._term]
@@ -246,6 +253,8 @@ def _fit(model: Model, names: tuple[str, ...], *, point: bool) -> NormalFit:
             )
             if converged := move @ of_terms + move_g @ of_g < _CLOSE**2 and change < _CLOSE_SPREAD:
                 break
+        if matrix.width:
+            covariance = Covariance(matrix, information, own, spreads.mean_precision, least)
     return NormalFit(
         model,
         names,
