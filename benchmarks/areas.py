@@ -1,85 +1,87 @@
 """The default GMLE and the posterior against MRP, on real populations with areas."""
 
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
-from joblib import Parallel, delayed
+import xarray as xr
 
 import gmle_ppl as gp
 from benchmarks.populations import HELD_OUT, TUNED_ON, populations
 from benchmarks.reporting import fresh_seed, print_table
-from gmle_ppl.baselines.mrp import fit_mrp
+from gmle_ppl.baselines.mrp import MRPFit
+from gmle_ppl.gmle.normal_fit import fit_point
+from gmle_ppl.model import Model, model_of
+from gmle_ppl.priors import LogNormal
+from gmle_ppl.simulation import run_study
+from gmle_ppl.terms.term import Terms
 
-SAMPLES = (1500, 6000)
+PEOPLE = 1500
 SETTINGS = {
     "random": {},
     "random, area predictors": {"with_predictors": True},
     "selective": {"selective": True},
 }
-ESTIMATORS = {
-    "mrp": lambda strata, rng: fit_mrp(strata),
-    "gmle": lambda strata, rng: gp.fit_gmle(strata),
-    "posterior": lambda strata, rng: gp.fit_dp(strata, rng=rng, cores=1, draws=150, chains=2),
-}
-RUNS = {"gmle": 12, "posterior": 1}
+NEARLY_FLAT = {"pooled": LogNormal(0.3, 1.5), "slope": LogNormal(2.5, 0.0)}
 
 
-def measures(population, strata, name, rng):
-    fit, truth = ESTIMATORS[name](strata, rng), population.area_truth
-    estimate, low, high = fit.summarise(strata.target.replace(domains=population.areas))
-    whole = fit.interval()
-    return {
-        "area": np.mean((estimate - truth) ** 2),
-        "overall": (whole.estimate - population.truth) ** 2,
-        "width": np.mean(high - low),
-        "covered": np.mean((low <= truth) & (truth <= high)),
-        "whole covered": whole.low <= population.truth <= whole.high,
-    }
+def textbook_mrp(strata, rng):
+    """Random intercepts for the keys and a slope for each area predictor, and nothing else."""
+    usual = [term for term in model_of(strata).terms.outcome if term.kind in NEARLY_FLAT]
+    terms = tuple(replace(term, prior=NEARLY_FLAT[term.kind]) for term in usual)
+    return MRPFit(fit_point(Model(strata, Terms(outcome=terms))))
 
 
-def study(population, people, setting, name, seed):
-    """Means over the runs, for the estimator and for MRP on the same samples."""
-    rng, rows = np.random.default_rng(seed), []
-    for _ in range(RUNS[name]):
-        strata = population.draw(people, rng, **SETTINGS[setting])
-        ours, mrp = (measures(population, strata, each, rng) for each in (name, "mrp"))
-        rows.append(ours | {f"mrp {key}": value for key, value in mrp.items()})
-    return {"outcome": population.name, **pd.DataFrame(rows).mean()}
+def finite_gmle(strata, rng):
+    return gp.fit_gmle(strata, target="finite")
 
 
-def rows(name, seed):
-    seeds = np.random.SeedSequence(seed)
-    for half, files in (("tuned on", TUNED_ON), ("held out", HELD_OUT)):
-        for setting, options in SETTINGS.items():
-            usable = [
-                population
-                for population in populations(files)
-                if population.predictors.shape[1] or "with_predictors" not in options
-            ]
-            tasks = (
-                delayed(study)(population, people, setting, name, seeds.spawn(1)[0])
-                for population in usable
-                for people in SAMPLES
-            )
-            table = pd.DataFrame(Parallel(-1)(tasks)).set_index("outcome")
-            area = np.log(table["area"] / table["mrp area"]) / 2
-            # One run's overall error is too noisy for a ratio of its own, so sizes are summed.
-            sums = table.groupby(np.arange(len(table)) % len(SAMPLES)).sum()
-            yield (
-                half,
-                setting,
-                np.exp(area.mean()),
-                np.exp(area.groupby("outcome").mean().max()),
-                np.exp(np.log(sums["overall"] / sums["mrp overall"]).mean() / 2),
-                (table["width"] / table["mrp width"]).mean(),
-                *(f"{table[c].mean():.3f} ({table[f'mrp {c}'].mean():.3f})" for c in COVERAGES),
-            )
+def finite_posterior(strata, rng):
+    return gp.fit_dp(strata, target="finite", rng=rng, cores=1, draws=150, chains=2)
 
 
-COVERAGES = ("covered", "whole covered")
+def study(files, setting, ours, runs, seed):
+    estimators = {"textbook": textbook_mrp, "mrp": "mrp", "ours": ours}
+    usable = [p for p in populations(files) if p.predictors.shape[1] or "predictors" not in setting]
+    studies = [
+        run_study(
+            [each.design(PEOPLE, **SETTINGS[setting])],
+            estimators,
+            by=each.keys.columns[0],
+            repetitions=runs,
+            rng=seed + number,
+            n_jobs=-1,
+        )[["rmse", "coverage", "domain_rmse", "domain_width", "domain_coverage", "failures"]]
+        for number, each in enumerate(usable)
+    ]
+    return xr.concat(studies, "design")
+
+
+def summary(found):
+    assert not found["failures"].any()
+    ours, ratios = found.sel(estimator="ours"), []
+    for name in ("textbook", "mrp"):
+        other = found.sel(estimator=name)
+        ratios.append(np.exp(np.log(ours["domain_rmse"] / other["domain_rmse"]).mean()).item())
+        ratios.append(np.sqrt((ours["rmse"] ** 2).sum() / (other["rmse"] ** 2).sum()).item())
+    textbook = found.sel(estimator="textbook")
+    coverages = [
+        f"{ours[name].mean():.3f} ({textbook[name].mean():.3f})"
+        for name in ("domain_coverage", "coverage")
+    ]
+    return *ratios, (ours["domain_width"] / textbook["domain_width"]).mean().item(), *coverages
+
+
+def rows(ours, runs, settings, seed):
+    for setting in settings:
+        halves = [study(files, setting, ours, runs, seed) for files in (TUNED_ON, HELD_OUT)]
+        for name, found in zip(("tuned on", "held out"), halves, strict=True):
+            yield setting, name, *summary(found)
+        yield setting, "all", *summary(xr.concat(halves, "design"))
+
 
 if __name__ == "__main__":
     seed = fresh_seed()
-    header = ["files", "response", "area RMSE", "worst outcome", "overall RMSE", "area width"]
-    for name in RUNS:
-        print(f"{name}, as ratios to MRP; MRP's coverage is in brackets\n")
-        print_table([*header, "area coverage", "overall coverage"], rows(name, seed))
+    header = ["response", "files", "areas ÷ textbook", "overall ÷ textbook", "areas ÷ `mrp`"]
+    header += ["overall ÷ `mrp`", "area width", "area coverage", "overall coverage"]
+    print_table(header, rows(finite_gmle, 12, SETTINGS, seed))
+    print_table(header, rows(finite_posterior, 2, ["random", "selective"], seed))

@@ -8,9 +8,10 @@ import numpy as np
 import gmle_ppl as gp
 from benchmarks import designs
 from benchmarks.reporting import fresh_seed, print_table, seconds
-from gmle_ppl.gmle.space import ParameterSpace
+from gmle_ppl.gmle.fit import space_of
+from gmle_ppl.intervals.profile import profile_drop
 from gmle_ppl.simulation import Design, paper_designs, run_study
-from gmle_ppl.solvers.layout import NoMixtureFitsError, profile_drop
+from gmle_ppl.solvers.layout import NoMixtureFitsError
 from tests.oracles import cell_likelihood, conic_range
 
 RUNS = 100
@@ -109,7 +110,7 @@ def width_rows(seed):
 
 
 def profile_ends(strata, points):
-    _, low, high = ParameterSpace(strata, None, points).ends(strata.target, profile_drop(0.95))
+    _, low, high = space_of(strata, points).ends(strata.target, profile_drop(0.95))
     return np.array([low.value, high.value])
 
 
@@ -123,7 +124,8 @@ def grid_and_conic_row(seed):
         likelihood, counts, _ = cell_likelihood(strata, atoms["rate"], atoms["p"])
         floor = fit.log_likelihood - profile_drop(0.95)
         conic = partial(conic_range, likelihood, counts, atoms["p"], floor)
-        ours = partial(profile_ends, fit.sample, 40)
+        # A copy of the sample shares no work with the fit.
+        ours = partial(profile_ends, fit.sample.replace(), 40)
         errors += list(np.abs(ours() - conic()))
         ratios.append(seconds(conic, 0.1) / seconds(ours, 0.1))
     solved = f"{np.isfinite(errors).sum()} of {len(errors)}"

@@ -7,6 +7,7 @@ import pandas as pd
 
 import gmle_ppl as gp
 from benchmarks.designs import reference_table
+from gmle_ppl.simulation import Design
 
 # Each file's table of area predictors. Priors were chosen on the first half alone.
 TUNED_ON = {
@@ -48,22 +49,26 @@ class Population:
     def truth(self):
         return np.average(self.p, weights=self.size)
 
-    def draw(self, people, rng, *, selective=False, with_predictors=False):
-        """If `selective`, the log rate of response is an effect for each key's level, plus p."""
-        rate = np.zeros(self.size.size)
-        if selective:
-            codes = [pd.factorize(column)[0] for _, column in self.keys.items()]
-            rate = self.p + sum(rng.normal(0, _LEVEL_EFFECT, c.max() + 1)[c] for c in codes)
-        chances = self.size * np.exp(rate)
-        trials = rng.multinomial(people, chances / chances.sum())
+    def design(self, people, *, selective=False, with_predictors=False):
+        """Samples of about so many `people`, without replacement."""
         extra = self.predictors if with_predictors else self.predictors[[]]
-        return gp.Strata(
-            rng.binomial(trials, self.p),
-            trials,
+        everybody = gp.Strata(
+            np.rint(self.size * self.p),
+            self.size,
             size=self.size,
             keys=self.keys.join(extra),
             predictors=[name for name, column in extra.items() if column.dtype.kind == "f"],
         )
+        response = self._selective if selective else None
+        return Design.thinned(self.name, everybody, people / self.size.sum(), response=response)
+
+    def draw(self, people, rng, **options):
+        return self.design(people, **options).draw(rng)
+
+    def _selective(self, everybody, rng):
+        """The log rate of response is a random effect for each key's level, plus the cell's p."""
+        codes = [pd.factorize(column)[0] for _, column in self.keys.items()]
+        return np.exp(self.p + sum(rng.normal(0, _LEVEL_EFFECT, c.max() + 1)[c] for c in codes))
 
 
 def populations(files):
