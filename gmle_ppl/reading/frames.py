@@ -35,7 +35,7 @@ from gmle_ppl.reading.request import (
 from gmle_ppl.reading.table import Column, Table
 from gmle_ppl.reading.tally import Tally
 from gmle_ppl.reading.totals import drop_totals
-from gmle_ppl.reading.values import as_category, key_values, predictor_values, read_amounts
+from gmle_ppl.reading.values import category_order, key_values, predictor_values, read_amounts
 from gmle_ppl.validation import MISSING_LEVEL, Checker
 
 _FIX = (
@@ -220,19 +220,21 @@ def join_areas(tally: Tally, areas: Table, request: Request) -> Tally:
     added = [name for name in areas.others(joining) if not numbers_rows(areas, name)]
     if not added:
         raise areas.error(f"there are no predictors beside the key. {areas.listing()}")
-    keys, predictors, first = {}, [], np.unique(areas.rows, return_index=True)[1]
+    keys, predictors, categories = {}, [], {}
+    first = np.unique(areas.rows, return_index=True)[1]
     for name in added:
-        values: Any = as_category(areas, name, areas[name])
-        if (
-            values is None
-            and (values := predictor_values(areas, name, request.missing)) is not None
-        ):
+        values = None
+        if (order := category_order(areas, name, areas[name])) is not None:
+            categories[name] = order
+        elif (values := predictor_values(areas, name, request.missing)) is not None:
             predictors.append(name)
         elif two := look_alikes(areas[name]):
             raise areas.error(f"{name} holds both {two}. Spell them alike, or clearly apart.")
         keys[name] = key_values(areas, name) if values is None else values
-        absent = areas[name].absent | (np.asarray(keys[name], dtype=object) == MISSING_LEVEL)
+        absent = areas[name].absent | (keys[name].astype(object) == MISSING_LEVEL)
         if lacking := absent[first].sum():
             areas.note(f"Areas with no {name} in {areas.name}: {lacking:,}, kept without it.")
     covariates = list(dict.fromkeys([*tally.covariates, *shared, *added]))
-    return replace(tally, covariates=covariates, predictors=predictors, area_keys=keys)
+    return replace(
+        tally, covariates=covariates, predictors=predictors, area_keys=keys, categories=categories
+    )

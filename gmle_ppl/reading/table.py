@@ -124,7 +124,7 @@ class Column:
     def _spelled(self) -> tuple[IntArray, pd.Index]:
         codes, distinct = self.stored
         if isinstance(distinct, pd.Categorical):  # A gap would turn its integers into floats.
-            distinct = np.append(distinct.categories.to_numpy(object), None)[distinct.codes]
+            distinct = np.append(distinct.categories.to_numpy(object), "")[distinct.codes]
         texts = pd.Series(distinct, dtype=distinct.dtype).astype(str).fillna("")
         untidy = texts.str.contains(_MAY_BE_RESPELLED)  # `as_text` is slow on a million labels.
         texts[untidy] = list(map(as_text, texts[untidy]))

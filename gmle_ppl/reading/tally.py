@@ -24,7 +24,7 @@ from gmle_ppl.reading.request import Request, assign_roles, note_unused, numbers
 from gmle_ppl.reading.table import PLAIN_INTEGER, Table, fold
 from gmle_ppl.reading.totals import drop_totals
 from gmle_ppl.reading.values import (
-    as_category,
+    category_order,
     key_values,
     predictor_values,
     read_amounts,
@@ -49,6 +49,7 @@ class Tally:
     covariates: Sequence[str]
     predictors: Sequence[str] = ()
     area_keys: Mapping[str, Any] = field(default_factory=dict)
+    categories: Mapping[str, Any] = field(default_factory=dict)
     margins: Sequence[tuple[str, ...]] = ()
     survey: Survey | None = None
     outcome: str = ""
@@ -65,10 +66,15 @@ class Tally:
 
     def build(self, name: str, data: Table, missing: Sequence[Any]) -> Strata:
         """Make the strata that were read from `data`, blaming any fault on its row."""
-        table, keys = self.table, {}
+        table, keys, categories = self.table, {}, dict(self.categories)
         for key in self.keys:
             try:
-                keys[key] = self._key(key, data, missing)
+                # A frame in a text file cannot say that a key is a category, but the sample may.
+                for like in [*(data[found] for found in data.candidates(key)), table[key]]:
+                    if (order := category_order(table, key, like)) is not None:
+                        categories[key] = order
+                names = key in {*self.strata, *self.covariates, *categories}
+                keys[key] = key_values(table, key) if names else _further_key(table, key, missing)
             except ValueError as error:
                 if key in self.covariates:
                     raise
@@ -81,6 +87,7 @@ class Tally:
                 index=None if table.index is None else table.index[table.rows],
                 covariates=self.covariates,
                 predictors=self.predictors,
+                categories=categories,
                 margins=self.margins,
                 survey=self.survey,
                 from_people=self.from_people,
@@ -89,30 +96,24 @@ class Tally:
                 notes=table.notes,
             )
 
-    def _key(self, key: str, data: Table, missing: Sequence[Any]) -> Any:
-        table = self.table
-        # A frame in a text file cannot say that a key is a category, but the sample may.
-        for like in [table[key], *(data[name] for name in data.candidates(key))]:
-            if (category := as_category(table, key, like)) is not None:
-                return category
-        values = key_values(table, key)
-        if key in self.strata or key in self.covariates:
-            return values
-        try:  # Nothing says yet whether this column will be a predictor, so a fault is a note.
-            numbers = predictor_values(table, key, missing)
-        except ValueError as error:
-            table.note(f"Column {key} is not fit to be a numeric predictor: {error}")
-            return values
-        return values if numbers is None else numbers
-
     def _labels(self, keys: Mapping[str, Any]) -> NDArray[Any] | None:
         """Name each stratum by its keys: by a number if there is one key of whole numbers."""
         if not self.strata:
             return None
         first, *more = (self.table[name] for name in self.strata)
         if not more and first.matches(PLAIN_INTEGER).all():
-            return np.asarray(keys[self.strata[0]])
+            return keys[self.strata[0]]
         return sum((" / " + column.texts() for column in more), first.texts())
+
+
+def _further_key(table: Table, key: str, missing: Sequence[Any]) -> NDArray[Any]:
+    """Read a column that may become a predictor. Since it may not, a fault is only a note."""
+    try:
+        numbers = predictor_values(table, key, missing)
+    except ValueError as error:
+        numbers = None
+        table.note(f"Column {key} is not fit to be a numeric predictor: {error}")
+    return key_values(table, key) if numbers is None else numbers
 
 
 def tally_counts(table: Table, named: Mapping[str, Any], request: Request) -> Tally:

@@ -5,10 +5,11 @@ add up by chance, so a rule that goes by arithmetic alone must account for most 
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import product
 from math import isclose
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,18 +95,19 @@ class _Search:
         sample: Mapping[str, Column],
     ) -> None:
         self.table, self.sample, self.has_keys = table, sample, bool(keys)
+        # A column with one value, such as the "All" that where= chose, marks no row.
+        labels = dict.fromkeys([*keys, next(iter(table.columns))])
+        self.labels = [key for key in labels if table[key].codes.any()]
+        keys = [key for key in keys if key in self.labels]
         # A column that differs in every row would hide the groups that the others form.
         shared = [key for key in keys if not tell_apart(table, [key])]
         self.keys = identifying_keys(table, shared) or identifying_keys(table, keys)
-        self.labels = list(dict.fromkeys([*keys, next(iter(table.columns))]))
         self.called = {key: _called_a_sum(table, key) for key in self.labels}
         self.amounts = {r: numbers_or_nan(table, n, whole=r != "size") for r, n in roles.items()}
         # Beside its sums, a row that is called a total may show a typical size or kappa.
         counted = ["count"] if "count" in roles else ["successes", "trials"]
         self.counts = {r: v for r, v in self.amounts.items() if r in counted} or self.amounts
-        self.mass = np.zeros(len(table))
-        for values in self.counts.values():
-            self.mass += np.where(np.abs(values) < 2**53, values, 0).clip(0)
+        self.mass = sum(map(_finite, self.counts.values()), np.zeros(len(table)))
 
     def findings(self) -> Iterator[_Finding]:
         """Apply the rules, the surest first."""
@@ -121,7 +123,7 @@ class _Search:
     def _labelled(self) -> _Finding:
         """Rows called Total or All that sum the rows with their other keys, or those beside."""
         called = self.called
-        named, mentions = np.any([*called.values()], axis=0), self._marked(_MENTIONS_TOTAL)
+        named, mentions = self._any(called.values()), self._marked(_MENTIONS_TOTAL)
         marked, adds_up = named | mentions, np.zeros_like(named)
         if not (marked.any() and self.counts):
             return _Finding(adds_up)
@@ -129,12 +131,13 @@ class _Search:
         for kind in np.unique(summed_over[named]):
             rows = named & (summed_over == kind)
             groups = group_rows(self.table, [k for k in self.keys if not called[k][rows].any()])
-            adds_up |= rows & self._sums(self.counts, ~marked, groups)
+            adds_up |= rows & self._sums(self.counts, ~marked, groups)[rows].all()
         for groups in (np.cumsum(marked), np.cumsum(marked) - marked, np.zeros(marked.size, int)):
-            adds_up |= self._sums(self.counts, ~marked, groups)
+            adds_up |= mentions & self._sums(self.counts, ~marked, groups)
         # One "Total knee replacement" may add up by chance, but not all of several "North total".
         several = (mentions & ~named).sum() > 1 and adds_up[mentions].all()
-        return _Finding(adds_up & (named | (mentions & several)))
+        totals = adds_up & (named | several)
+        return _Finding(totals & self.mass[totals].any())  # Zeros alone add up too easily.
 
     def _levels(self) -> Iterator[_Finding]:
         """Each key's largest level, and the largest row, if it sums the others in most groups."""
@@ -162,14 +165,13 @@ class _Search:
                 if rows.sum() > 1:
                     level = describe(table, keys, int(rows.argmax()))
                     reason = f"may be a total: {level} adds up the other levels of {keys[0]}"
-                yield _Finding(
-                    totals, "" if (named or strong) and adds_up[totals].all() else reason
-                )
+                sure = (named or strong) and adds_up[totals].all()
+                yield _Finding(totals, "" if sure else reason)
 
     def _subtotals(self) -> Iterator[_Finding]:
         """Rows that head, or that close, runs of rows which they sum and which fill the table."""
-        amounts = np.nan_to_num(np.column_stack([*self.amounts.values()]), posinf=0, neginf=0)
-        possible = ~np.all([self._answered(key) for key in self.keys or self.labels], axis=0)
+        amounts = _finite(np.column_stack([*self.amounts.values()]))
+        possible = self._any(~self._answered(key) for key in self.keys or self.labels)
         for regular, step in product((True, False), (1, -1)):
             rows = _closing_rows(amounts[::step], possible[::step], regular)[::step]
             if _beyond_chance(self.mass[rows]):
@@ -180,7 +182,7 @@ class _Search:
         """Levels that hold half of the table without adding up, as when some parts are missing."""
         table, mass = self.table, self.mass
         half = mass.sum() * (1 - _ROUNDING) / 2
-        for key in dict.fromkeys([*self.keys, *self.sample]):
+        for key in (key for key in self.labels if key in self.keys or key in self.sample):
             codes, rows = table[key].codes, self._largest_level(key)
             unseen = ~self._answered(key) & (key in self.sample)
             named = self.called[key] | table[key].matches("99+")
@@ -193,9 +195,7 @@ class _Search:
             few, many = (np.unique(codes[each]).size for each in (unseen, ~unseen))
             held = mass[unseen].sum()
             if few < many and held >= half and held * many >= 2 * few * (mass.sum() - held):
-                reason = (
-                    f"may be a total: {few:,} levels of {key} hold half of {table.name} or more"
-                )
+                reason = f"may be a total: {few:,} levels of {key} hold half of {table.name}"
                 yield _Finding(rows & unseen, f"{reason}, but no respondent", removable=False)
         # With a layer or two of subtotals in any order, everybody is listed three or four times.
         top = mass == mass.max()
@@ -209,17 +209,19 @@ class _Search:
         agrees = ~np.isnan([*amounts.values()]).all(axis=0)
         for role, values in amounts.items():
             # The total of a frequency table may weight each row by its count.
-            weights = [1, amounts.get("count", 1)] if role != "count" else [1]
-            sums = [
-                np.bincount(groups, np.nan_to_num(values * w, posinf=0, neginf=0) * parts)
-                for w in weights
-            ]
+            weights: list[Any] = (
+                [1, amounts["count"]] if "count" in amounts.keys() - {role} else [1]
+            )
+            sums = [np.bincount(groups, np.where(parts, _finite(values * w), 0)) for w in weights]
             close = np.isclose(np.array(sums)[:, groups], values, _ROUNDING * (role == "size"), 0)
             agrees &= np.isnan(values) | close.any(axis=0)
         return agrees
 
     def _marked(self, pattern: str) -> Mask:
-        return np.any([self.table[key].matches(pattern) for key in self.labels], axis=0)
+        return self._any(self.table[key].matches(pattern) for key in self.labels)
+
+    def _any(self, masks: Iterable[Mask]) -> Mask:
+        return reduce(np.logical_or, masks, np.zeros(len(self.table), dtype=bool))
 
     def _largest_level(self, key: str) -> Mask:
         codes = self.table[key].codes
@@ -230,6 +232,11 @@ class _Search:
         if key not in self.sample:
             return np.zeros(len(self.table), dtype=bool)
         return np.isin(self.table[key].codes, match_levels(self.table[key], self.sample[key]))
+
+
+def _finite(values: FloatArray) -> FloatArray:
+    """Put 0 in place of whatever counts no people. A later check refuses it."""
+    return np.where((values > 0) & (values < 2**53), values, 0)
 
 
 def _called_a_sum(table: Table, key: str) -> Mask:
@@ -248,7 +255,7 @@ def _closing_rows(amounts: FloatArray, possible: Mask, regular: bool) -> Mask:
     A total takes the place of its parts, so that a later total may sum it in turn. In a
     `regular` table each total has two parts or more, which are all totals or all not.
     """
-    mass, closing = amounts.clip(0, 2**53).sum(axis=1), np.zeros(len(amounts), dtype=bool)
+    mass, closing = amounts.sum(axis=1), np.zeros(len(amounts), dtype=bool)
     stack: list[int] = []
     heights, uncovered, limit, majority = [0.0], 0.0, 2 * mass.max(), 0
     for row, own in zip(np.flatnonzero(mass).tolist(), mass[mass > 0].tolist(), strict=True):

@@ -136,19 +136,23 @@ def _with_gaps(numbers: NDArray[Any], absent: Mask) -> NDArray[Any]:
     return np.where(absent, MISSING_LEVEL, numbers.astype(object)) if absent.any() else numbers
 
 
-def as_category(table: Table, name: str, like: Column) -> pd.Categorical | None:
-    """Return a key as a Categorical if `like` is one whose order or codes would be lost."""
+def category_order(table: Table, name: str, like: Column) -> NDArray[Any] | None:
+    """Return a key's levels in the order of the Categorical `like`, or no levels if it has none.
+
+    Returns None unless `like` has an order or numeric codes, which plain values would not show.
+    """
     kind = like.cells.dtype
     if not isinstance(kind, pd.CategoricalDtype):
         return None
-    if not kind.ordered and not pd.api.types.is_numeric_dtype(kind.categories):
-        return None
+    if not kind.ordered:
+        return np.array([]) if pd.api.types.is_numeric_dtype(kind.categories) else None
     listed = Table.of(table.name, [Column.of(kind.categories, "level")], len(kind.categories))
     places = match_levels(listed["level"], table[name])
     if np.any((places < 0) & ~table[name].absent):  # A frame has levels with no place in the order.
-        return pd.Categorical(pd.Series(key_values(table, name)).mask(table[name].absent))
-    levels = pd.unique(key_values(listed, "level"))
-    return pd.Categorical.from_codes(places, levels, ordered=kind.ordered)
+        return np.array([])
+    order = pd.unique(key_values(listed, "level")).astype(object)
+    order[places[places >= 0]] = key_values(table, name)[places >= 0]
+    return order
 
 
 def predictor_values(table: Table, name: str, missing: Sequence[Any]) -> NDArray[Any] | None:

@@ -9,7 +9,6 @@ import pytest
 
 import gmle_ppl as gp
 from gmle_ppl import read_strata
-from gmle_ppl.reading import tally
 
 TOWNS = pd.DataFrame({"g": list("abcde"), "y": [1, 0, 1, 1, 0]})
 
@@ -197,15 +196,18 @@ def test_a_single_precision_number_is_what_was_typed(tmp_path):
     "kind",
     [pd.CategoricalDtype(["low", "mid", "high"], ordered=True), pd.CategoricalDtype([30, 10, 20])],
 )
-def test_an_order_or_integer_codes_reach_the_strata_as_a_categorical(
-    saved, monkeypatch, kind, frame
-):
-    monkeypatch.setattr(tally, "Strata", lambda **arguments: arguments["keys"]["g"])
-    rows = pd.DataFrame({"g": pd.Categorical.from_codes([1, 0, 1], dtype=kind), "y": 1})
-    frame = frame and saved(frame.format(*kind.categories))
-    key = read_strata(rows, outcome="y", strata="g", frame=frame)
-    assert (key.categories.tolist(), key.ordered) == (kind.categories.tolist(), kind.ordered)
-    assert key.codes.tolist() == ([1, 0, 2] if frame else [1, 0])
+def test_an_order_or_integer_codes_make_a_key_a_category(saved, kind, frame):
+    rows = pd.DataFrame({"g": pd.Categorical.from_codes([1, 0, -1], dtype=kind), "y": 1})
+    levels = kind.categories.tolist()
+    frame = frame and saved(frame.format(*levels) + "(missing)\n")
+    strata = read_strata(rows, outcome="y", strata="g", frame=frame)
+    assert strata.categories["g"].tolist() == (levels if kind.ordered else [])
+    assert strata.keys["g"].tolist() == [
+        levels[1],
+        levels[0],
+        *levels[2:] * bool(frame),
+        "(missing)",
+    ]
 
 
 def test_true_and_false_and_bands_keep_their_spelling():

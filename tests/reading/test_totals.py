@@ -182,3 +182,14 @@ def test_an_area_that_is_in_no_region_does_not_hide_the_subtotals(saved, text):
 def test_the_weighted_total_of_a_frequency_table_is_refused(saved):
     with pytest.raises(ValueError, match="row 5: this row is the sum"):
         read_strata(saved("x,k,count\n1,4,2\n2,5,3\n0,3,4\n8,35,9\n"))
+
+
+@pytest.mark.parametrize("label", ["All", "Total"])
+def test_a_total_that_is_asked_for_keeps_its_empty_strata(label):
+    table = pd.DataFrame({"sex": label, "town": [*"abcd"], "x": [1, 0, 2, 0], "k": [4, 0, 9, 2]})
+    assert read_strata(table, where={"sex": label}).trials.tolist() == [4, 0, 9, 2]
+
+
+def test_an_ordinary_level_called_all_loses_no_row_that_adds_up_by_chance():
+    table = pd.DataFrame({"town": [*"aabbcc"], "days": ["Some", "All"] * 3, "x": 0})
+    assert len(read_strata(table.assign(k=[2, 2, 5, 1, 0, 0]))) == 6
