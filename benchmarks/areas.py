@@ -9,7 +9,6 @@ import gmle_ppl as gp
 from benchmarks.populations import HELD_OUT, TUNED_ON, populations
 from benchmarks.reporting import fresh_seed, print_table
 from gmle_ppl.baselines.mrp import MRPFit
-from gmle_ppl.gmle.normal_fit import fit_point
 from gmle_ppl.model import Model, model_of
 from gmle_ppl.priors import LogNormal
 from gmle_ppl.simulation import run_study
@@ -28,7 +27,7 @@ def textbook_mrp(strata, rng):
     """Random intercepts for the keys and a slope for each area predictor, and nothing else."""
     usual = [term for term in model_of(strata).terms.outcome if term.kind in NEARLY_FLAT]
     terms = tuple(replace(term, prior=NEARLY_FLAT[term.kind]) for term in usual)
-    return MRPFit(fit_point(Model(strata, Terms(outcome=terms))))
+    return MRPFit.of_model(Model(strata, Terms(outcome=terms)))
 
 
 def finite_gmle(strata, rng):

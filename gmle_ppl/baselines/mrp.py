@@ -1,5 +1,6 @@
 """Multilevel regression and post-stratification: the GMLE's terms, with G at a point."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,9 +12,12 @@ from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Fit
 from gmle_ppl.gmle.normal_fit import NormalFit, fit_point
 from gmle_ppl.intervals.delta import Expansion, Linearised, Parts
-from gmle_ppl.model import model_of
+from gmle_ppl.model import Model, model_of
+from gmle_ppl.priors import KEY_SPREAD
 from gmle_ppl.solvers.values import Moments
 from gmle_ppl.target import Target, finite_eta
+from gmle_ppl.terms.term import Term
+from gmle_ppl.terms.variable import crossed, variable_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +48,13 @@ class MRPFit(Fit):
         self.sample, self.link, self.cell_index = sample, link, cell_index
         self._converged, self._regression, self._effects = converged, regression, effects
         self.remark = "the same terms, by Laplace" if converged else "NOT CONVERGED"
+
+    @classmethod
+    def of_model(cls, model: Model) -> "MRPFit":
+        """Fit a model's outcome."""
+        regression = fit_point(model)
+        link = regression.intercepts + regression.offsets[0]
+        return cls(model.sample, link, model.cell_index, regression.converged, regression)
 
     @property
     def converged(self) -> bool:
@@ -98,6 +109,13 @@ def fit_mrp(sample: Sample) -> MRPFit:
     """Regress the outcome on the sample's terms, with no model of response."""
     if not isinstance(sample, Strata):
         raise ValueError(f"mrp needs Strata; got {type(sample).__name__}")
-    regression = fit_point(model := model_of(sample))
-    link = regression.intercepts + regression.offsets[0]
-    return MRPFit(sample, link, model.cell_index, regression.converged, regression)
+    model = model_of(sample)
+    by = [variable_of(sample, name) for name in sample.spec.by if sample.spec.covariates != ()]
+    codes, levels, _ = crossed(tuple(by)) if by else (None, (), None)
+    if codes is not None and len(levels) == len(sample) not in [
+        t.width for t in model.terms.outcome
+    ]:
+        # Where each domain is one stratum, the GMLE leaves its effect to G. Here it needs a term.
+        own = Term(":".join(sample.spec.by), "pooled", codes, levels, None, KEY_SPREAD)
+        model = Model(sample, replace(model.terms, outcome=(own, *model.terms.outcome)))
+    return MRPFit.of_model(model)

@@ -36,6 +36,8 @@ _REJECTED_LOSS = 8.0
 _KEPT_PROFILES = 32
 # A stratum with many observations shows its p, so its response needs few added nodes.
 _RESPONSE_COVER, _OUTCOME_COVER = 0.4, 2.0
+# The errors of rounding to a node average out among many cells. Fewer than this get more nodes.
+_MANY_CELLS, _MOST_COVER = 1500, 12.0
 # Nodes gather no closer than this on a link, since the profile may leave a narrow normal.
 _LEAST_SPREAD = 0.5
 
@@ -91,12 +93,13 @@ class ParameterSpace:
         settings = zip(cells.statistics.items(), self.normal.intercepts, spreads, strict=True)
         axes = {}
         for (name, data), centre, spread in settings:
-            cover = (
-                (_OUTCOME_COVER, len(self.sample))
-                if data is cells.outcome
-                else (_RESPONSE_COVER, 1)
-            )
-            axes[name] = default_axis(data, centre, spread, points, *cover)
+            cover, units = _RESPONSE_COVER, 1
+            if data is cells.outcome:
+                cover = np.clip(
+                    _OUTCOME_COVER * _MANY_CELLS / len(cells), _OUTCOME_COVER, _MOST_COVER
+                )
+                units = len(self.sample)
+            axes[name] = default_axis(data, centre, spread, points, cover, units)
         return Grid.product(axes)
 
     def on(self, grid: Grid, cells: Cells | None = None) -> Layout:

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import gmle_ppl as gp
 
@@ -111,20 +112,31 @@ def test_a_skewed_cces_sample(real_table):
 
 
 def test_thornton_interval_covers_the_truth(real_table):
-    strata = gp.Strata.from_respondents(
-        real_table("thornton_hiv"), outcome="hiv", strata="village", responded="got", missing=[-1]
+    # Real response barely goes with HIV here, so response is made to fall with a village's rate.
+    people = real_table("thornton_hiv").query("hiv >= 0").groupby("village")["hiv"]
+    positive, everybody = people.sum().to_numpy(int), people.count().to_numpy(int)
+    rng, rate, covered = (
+        np.random.default_rng(1),
+        np.exp(-0.5 - 35 * positive / everybody),
+        np.zeros(2),
     )
-    interval = gp.fit_gmle(strata).confidence_interval()
-    assert interval.low < 0.064 < interval.high
+    for _ in range(20):
+        successes = rng.binomial(positive, rate)
+        trials = successes + rng.binomial(everybody - positive, rate)
+        strata = gp.Strata(successes, trials, everybody, everybody)
+        intervals = gp.fit_gmle(strata).interval(), gp.naive(strata)
+        covered += [interval.low < 0.064 < interval.high for interval in intervals]
+    assert covered[0] >= stats.binom.ppf(0.002, 20, 0.95) > covered[1]
 
 
 def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata():
     rng = np.random.default_rng(1)
     invited, p = np.repeat([[2, 40], [0.1, 0.5]], 400, axis=1)
-    trials = rng.binomial(invited.astype(int), 0.9)
+    trials = rng.binomial(invited.astype(int), 0.25)
     result = gp.compare(gp.Strata(rng.binomial(trials, p), trials, invited), rng=1)
-    # The small strata hold half the weight and 720 observations.
-    error = 4 * 0.5 * np.sqrt(0.09 / 720)
+    # The small strata hold half the weight and 200 observations, and over half of them are empty.
+    error = 4 * 0.5 * np.sqrt(0.09 / 200)
+    assert result.table.loc["naive", "estimate"] > 0.3 + error
     # The paper's recipe has no terms, so it is pulled.
     estimates = result.table.loc[["gmle", "posterior"], "estimate"]
     assert estimates.tolist() == pytest.approx([0.3] * 2, abs=error)

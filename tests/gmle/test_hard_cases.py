@@ -124,3 +124,19 @@ def test_an_infinite_penalty_returns_the_normal(binomial_strata):
     assert gp.fit_gmle(binomial_strata, penalty=1e7).estimate == pytest.approx(
         fit.estimate, abs=1e-4
     )
+
+
+def test_very_large_strata_are_not_rounded_to_the_grid():
+    rng = np.random.default_rng(4)
+    for _ in range(4):
+        trials, size = rng.poisson(50_000, 200), rng.lognormal(0, 2, 200)
+        strata = gp.Strata(rng.binomial(trials, rng.beta(1, 2, 200)), trials, 10**5, size)
+        raw = gp.naive(strata)
+        assert gp.fit_gmle(strata).estimate == pytest.approx(raw.estimate, abs=raw.width / 4)
+
+
+def test_mrp_gives_an_area_its_own_effect_when_it_is_one_stratum():
+    p = np.linspace(0.2, 0.8, 30)
+    strata = gp.Strata(np.rint(500 * p), np.full(30, 500), keys={"area": [f"a{x:.2f}" for x in p]})
+    result = gp.compare(strata, by="area", estimators=["mrp"])
+    assert by_domain(result, "mrp")["estimate"].to_numpy() == pytest.approx(p, abs=0.01)
