@@ -173,6 +173,10 @@ class Fit(ABC):
         draws = self.target_draws(target, odds_ratio)
         return None if draws is None else np.atleast_2d(np.cov(np.concatenate(draws).T))
 
+    def degrees_of_freedom(self, target: Target) -> FloatArray:
+        """Return those of each domain's variance, for Student's t. With 0 there is no interval."""
+        return np.full(target.domain_index.max() + 1, np.inf)
+
     def effects(self) -> "pd.DataFrame | None":
         """Return each term's effects on the two links, or None if the fit has no terms.
 

@@ -71,6 +71,11 @@ class Target:
             totals = self.total(weights)
         return np.divide(weights, totals[own], out=weights)
 
+    @property
+    def domain_index(self) -> IntArray:
+        """Each unit's domain, which is 0 for all if there are no `domains`."""
+        return np.zeros(self.weights.size, np.int64) if self.domains is None else self.domains
+
     def total(self, values: FloatArray) -> FloatArray:
         """Sum one value a unit within each domain."""
         return (

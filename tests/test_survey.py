@@ -25,6 +25,10 @@ def nhanes(real_table, outcome, **options):
     return gp.read_strata(people, outcome=outcome, strata=["region", "race"], **NHANES, **options)
 
 
+def errors(answer):
+    return np.sqrt(answer.covariance.diagonal())
+
+
 def numbers(strata, **options):
     result = gp.compare(strata, posterior=False, rng=0, **options)
     return result.full_table[ENDS]
@@ -67,15 +71,40 @@ def test_nhanes_matches_r_and_the_models_agree(real_table, outcome, published):
 def test_nhanes_domains_and_design_effect_match_r(real_table):
     strata = nhanes(real_table, "highbp")
     target = strata.target.replace(domains=strata.keys["race"] - 1)
-    estimates, variance = WeightedFit(strata).linearised(target)
-    assert estimates == pytest.approx([0.36082, 0.43514, 0.39305], abs=1e-5)
-    assert np.sqrt(variance.value) == pytest.approx([0.015339, 0.021189, 0.056893], abs=1e-6)
+    answer = WeightedFit(strata).answer(target, 1)
+    assert answer.estimates == pytest.approx([0.36082, 0.43514, 0.39305], abs=1e-5)
+    assert errors(answer) == pytest.approx([0.015339, 0.021189, 0.056893], abs=1e-6)
+    assert np.sqrt([-1, 1, 0] @ answer.covariance @ [-1, 1, 0]) == pytest.approx(0.0226, abs=5e-5)
     assert strata.design_effect == pytest.approx(0.0143**2 / (0.36874 * 0.63126 / 10337), rel=0.01)
     # Those whom `where` leaves out stay in the design, so a subset is a domain.
     subset = WeightedFit(nhanes(real_table, "highbp", where={"race": 3}))
-    assert np.sqrt(subset.linearised(subset.sample.target)[1].value) == pytest.approx(
-        0.056893, abs=1e-6
+    assert errors(subset.answer(subset.sample.target, 1)) == pytest.approx(0.056893, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("file", "outcome", "weight", "replicates", "freedom"),
+    [
+        ("rep_recs2015_fay", "ac", "NWEIGHT", "BRRWT*", 95),
+        ("rep_nhanes2_brr", "overweight", "finalwgt", "brr_*", 31),
+        ("rep_nhanes2_jackknife", "overweight", "finalwgt", "jkw_*", 31),
+    ],
+)
+def test_replicate_weights_match_r(real_table, file, outcome, weight, replicates, freedom):
+    expected = real_table("outcomes/rep_expected").query(
+        f"file == '{file}.csv' and outcome == @outcome and centre == 'full_sample'"
     )
+    people = real_table(f"outcomes/{file}")
+    people["part"] = people.get("division", people.index % 2)
+    design = {"replicates": replicates, "replicate_factor": expected["factor"].iloc[0]}
+    strata = gp.read_strata(people, outcome=outcome, strata="part", weight=weight, **design)
+    fit = WeightedFit(strata)
+    for _, row in expected.iterrows():
+        outside = (strata.keys["part"] != row["domain"]) & (row["domain"] != "all")
+        answer = fit.answer(strata.target.replace(domains=outside.astype(int)), 1)
+        assert [answer.estimates[0], errors(answer)[0]] == pytest.approx(
+            [row["estimate"], row["se"]], abs=1e-8
+        )
+    assert fit.degrees_of_freedom(strata.target) == freedom
 
 
 def slow_variance(survey, scores):

@@ -16,43 +16,105 @@ _POINTS_FOR_ETA = 17
 
 
 class DirectFit(Fit):
-    """A weighted mean of the answers. A subclass writes `proportions`.
+    """A weighted mean of the strata's own proportions.
 
-    An odds ratio, or an `eta`, treats each domain as one stratum with that mean as its p.
+    A subclass writes `stratum_weights` and `observations`. An `eta` treats each domain as one
+    stratum with that mean as its p.
     """
 
     sample: ProportionSample
 
     def __init__(self, sample: Sample) -> None:
         self.sample = checked_proportions(sample)
+        successes, trials = self.sample.outcome_counts
+        self._trials, self._ratios = trials * 1.0, quotient(successes, trials, 0.0)
 
     @abstractmethod
-    def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
-        """Return each domain's estimate, and the simple random sample that it is worth."""
+    def stratum_weights(self, target: Target) -> FloatArray:
+        """Return the weight that the row gives each stratum, on any scale."""
+
+    @abstractmethod
+    def observations(self, target: Target) -> FloatArray:
+        """Return the size of the simple random sample that each domain's estimate is worth."""
+
+    def stratum_means(self, target: Target) -> FloatArray:
+        """Return what the row takes each stratum's mean to be."""
+        return self._ratios
+
+    def correlation(self, target: Target) -> FloatArray:
+        """Return the correlations of the domains' errors."""
+        return np.eye(target.domain_index.max() + 1)
+
+    def shares(self, target: Target) -> FloatArray:
+        """Return each stratum's share of its domain's estimate."""
+        weights = self.stratum_weights(target)
+        return quotient(weights, by_unit(target, target.total(weights)), 0.0)
+
+    def mean(self, target: Target, values: FloatArray | None = None) -> FloatArray:
+        """Return each domain's estimate, or its mean of other `values`. NaN is no answer."""
+        shares = self.shares(target)
+        values = self.stratum_means(target) if values is None else values
+        total = target.total(shares * np.where(shares > 0, values, 0))
+        return quotient(total, target.total(shares), np.nan)
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
-        """Return the interval around `proportions`."""
-        return wilson(*self.proportions(target), normal_deviate(confidence_level))
+        """Return the interval around `mean`."""
+        z = normal_deviate(confidence_level)
+        return wilson(self.mean(target).clip(0, 1), self.observations(target), z)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
-        return self._eta(target, self.shifted(target, self.proportions(target)[0], odds_ratio))
+        return self._eta(target, self.under_odds_ratio(target, self.mean(target), odds_ratio))
 
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
         bounds = self.bounds(target, confidence_level)
-        low, high = (self.shifted(target, end, odds_ratio) for end in bounds)
+        low, high = (self.under_odds_ratio(target, end, odds_ratio) for end in bounds)
         if target.eta is None:
             return low, high
         values = [self._eta(target, p) for p in np.linspace(low, high, _POINTS_FOR_ETA)]
         values.append(self.estimates(target, odds_ratio))
         return np.min(values, axis=0), np.max(values, axis=0)
 
-    def shifted(self, target: Target, p: FloatArray, odds_ratio: float) -> FloatArray:
-        """Return each domain's proportion, if it would be `p` at an odds ratio of 1."""
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
+        # An interval's width gives an error even where everybody gave one answer.
+        low, high = self.ends(target, odds_ratio, 0.95)
+        errors = (high - low) / (2 * normal_deviate(0.95))
+        return self.correlation(target) * np.outer(errors, errors)
+
+    def under_odds_ratio(self, target: Target, p: FloatArray, odds_ratio: float) -> FloatArray:
+        """Return each domain's proportion, if it would be `p` at an odds ratio of 1.
+
+        A stratum's weight stands first for its own observed people, and then for unobserved ones.
+        """
         if odds_ratio == 1:
             return p
-        return with_unobserved(p, target.average(target.observed_share), odds_ratio)
+        estimate, shares = self.mean(target), self.shares(target)
+        ratios = np.nan_to_num(self.stratum_means(target))
+        observed = np.minimum(target.shares * target.observed_share, shares)
+        unobserved = target.replace(weights=shares - observed)
+        # X / K varies more than p does, and a ratio of 0 or 1 has no odds to shift. So the
+        # unobserved get ratios drawn toward their mean, until only the variance of p is left.
+        mean = by_unit(target, unobserved.average(ratios))
+        noise = quotient(self.within(target, estimate * (1 - estimate)), self._trials, 0.0)
+        noise_share = quotient(
+            unobserved.average(noise), unobserved.average((ratios - mean) ** 2), 1.0
+        )
+        steadied = mean + (ratios - mean) * by_unit(target, np.sqrt(1 - noise_share.clip(0, 1)))
+        # To reach an end of the interval, every stratum goes the same part of the way to 0 or 1.
+        down = by_unit(target, np.minimum(quotient(p, estimate, 1.0), 1))
+        up = by_unit(target, np.minimum(quotient(1 - p, 1 - estimate, 1.0), 1))
+        known, unknown = (1 - (1 - values * down) * up for values in (ratios, steadied))
+        unknown = with_unobserved(unknown, 0.0, odds_ratio)
+        found = target.total(observed * known + unobserved.weights * unknown).clip(0, 1)
+        return np.where(np.isnan(p), np.nan, found)
+
+    def within(self, target: Target, pooled: FloatArray) -> FloatArray:
+        """Return an unbiased estimate of each p (1 - p), which tends to `pooled` as K nears 1."""
+        squares = self._trials * self._ratios * (1 - self._ratios)
+        freedom = self._trials - 1
+        lacking = (1 - freedom).clip(0, 1)
+        return (squares * (freedom > 0) + lacking * by_unit(target, pooled)) / freedom.clip(1)
 
     def _eta(self, target: Target, p: FloatArray) -> FloatArray:
         return p if target.eta is None else eta_of_p(target, p)
@@ -78,7 +140,7 @@ def eta_of_p(target: Target, p: FloatArray) -> FloatArray:
 
 def by_unit(target: Target, values: NDArray[Any]) -> NDArray[Any]:
     """Give each unit its domain's value."""
-    return values[np.zeros(target.weights.size, int) if target.domains is None else target.domains]
+    return values[target.domain_index]
 
 
 def quotient(top: NDArray[Any], bottom: NDArray[Any], otherwise: float) -> FloatArray:
@@ -90,7 +152,7 @@ def wilson(
     estimate: FloatArray, observations: FloatArray, z: float
 ) -> tuple[FloatArray, FloatArray]:
     """Return the ends of Wilson's score interval, or NaN without observations."""
-    pull = quotient(np.array(z**2), observations, np.nan)
-    centre = (estimate + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * estimate * (1 - estimate) + pull**2 / 4) / (1 + pull)
+    prior = quotient(np.array(z**2), observations, np.nan)
+    centre = (estimate + prior / 2) / (1 + prior)
+    half = np.sqrt(prior * estimate * (1 - estimate) + prior**2 / 4) / (1 + prior)
     return np.clip(centre - half, 0, estimate), np.clip(centre + half, estimate, 1)

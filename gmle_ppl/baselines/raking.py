@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gmle_ppl._types import FloatArray
+from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.baselines.direct import DirectFit, by_unit, quotient
+from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
+from gmle_ppl.data.survey import indicators
+from gmle_ppl.grouping import group_index
 from gmle_ppl.model import model_of
 from gmle_ppl.raking import rake
 from gmle_ppl.target import Target
@@ -21,7 +24,7 @@ _ENTRIES_AT_ONCE = 2_000_000
 
 
 class RakingFit(DirectFit):
-    """The respondents' mean, weighted to the target's margins on every categorical term.
+    """The respondents' mean, weighted to the given margins, or else to each categorical term's.
 
     A level with no respondent cannot be matched, so its strata are left out of every margin.
     """
@@ -32,16 +35,15 @@ class RakingFit(DirectFit):
         if not isinstance(sample, Strata):
             raise ValueError(f"raking needs Strata; got {type(sample).__name__}")
         super().__init__(sample)
-        trials = self.sample.outcome_counts[1] * 1.0
-        terms = [term for term in model_of(sample).terms.outcome if term.kind == "pooled"]
-        margins = [term.codes for term in terms] or [np.zeros(len(sample), np.int64)]
+        trials, terms = self._trials, _margins_of(sample)
+        margins = terms or [np.zeros(len(sample), np.int64)]
         answered = [np.bincount(codes, trials) > 0 for codes in margins]
         reached = np.all([seen[codes] for seen, codes in zip(answered, margins, strict=True)], 0)
         totals = [np.bincount(codes, sample.target.shares * reached) for codes in margins]
         self._seen = np.flatnonzero(trials)
         self._margins = [codes[self._seen] for codes in margins]
         self._levels = sum(map(np.count_nonzero, answered)) - len(margins)
-        weights, gap = rake(trials[self._seen], self._margins, totals)
+        weights, gap = rake(sample.observed_weight[self._seen], self._margins, totals)
         self._person_weights = np.zeros(len(sample))
         self._person_weights[self._seen] = weights / trials[self._seen]
         self.remark = f"to {len(terms)} margin{'s' * (len(terms) != 1)}"
@@ -52,49 +54,47 @@ class RakingFit(DirectFit):
         if gap > _MISS_WORTH_A_REMARK:
             self.remark += f"; misses one by {gap:.0%}"
 
-    def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
-        return self._eta(target, self.shifted(target, self._means(target), odds_ratio))
+    def stratum_weights(self, target: Target) -> FloatArray:
+        return self._person_weights * self._trials
 
-    def _means(self, target: Target) -> FloatArray:
-        successes, trials = (
-            target.total(self._person_weights * count) for count in self.sample.outcome_counts
-        )
-        return quotient(successes, trials, np.nan).clip(0, 1)
-
-    def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
-        weights, trials, estimate = (
-            self._person_weights,
-            self.sample.outcome_counts[1],
-            self._means(target),
-        )
+    def observations(self, target: Target) -> FloatArray:
+        weights, trials, estimate = self._person_weights, self._trials, self.mean(target)
         total = target.total(weights * trials)
         kish = quotient(total**2, target.total(weights**2 * trials), 0.0)
-        variance = self._residual_squares(target, np.nan_to_num(estimate)).clip(0)
+        variance = self._residual_products(target).clip(0)
         left = quotient(variance * kish, total**2 * estimate * (1 - estimate), 1.0)
         # Fitting the margins uses up degrees of freedom; one more is given to there being no gain.
         kept = max(1 - self._levels / trials.sum(), 0.0)
         freedom = (kish - 1).clip(0)
-        return estimate, kish * (freedom * kept + 1) / (freedom * left + 1)
+        return kish * (freedom * kept + 1) / (freedom * left + 1)
 
-    def _residual_squares(self, target: Target, estimate: FloatArray) -> FloatArray:
-        """Sum (weight * residual)^2 over people, for each domain.
+    def correlation(self, target: Target) -> FloatArray:
+        products = self._residual_products(target, whole=True)
+        errors = np.sqrt(products.diagonal().clip(0))
+        correlation = quotient(products, np.outer(errors, errors), 0.0).clip(-1, 1)
+        np.fill_diagonal(correlation, 1)
+        return correlation
+
+    def _residual_products(self, target: Target, *, whole: bool = False) -> FloatArray:
+        """Sum (weight * residual)^2 over people for each domain, or the products for each pair.
 
         The residuals are those of a domain's deviations from its mean, which are 0 outside it,
         after weighted regression on the margins' indicators: the usual linearisation.
         """
         (successes, trials), weights = self.sample.outcome_counts, self._person_weights
-        mean = by_unit(target, estimate)
+        mean, seen = by_unit(target, np.nan_to_num(self.mean(target))), self._seen
         squares = target.total(weights**2 * (successes * (1 - 2 * mean) + trials * mean**2))
-        indicators, solve, outer = self._regression
-        seen, domains = self._seen, by_unit(target, np.arange(estimate.size))
-        deviations = sparse.csc_array(
-            ((weights * (successes - trials * mean))[seen], (np.arange(seen.size), domains[seen])),
-            (seen.size, estimate.size),
-        )
-        right = (indicators @ deviations).tocsc()
-        cross = (indicators * weights[seen] @ deviations).tocsc()
-        step = max(_ENTRIES_AT_ONCE // indicators.shape[0], 1)
-        for first in range(0, estimate.size, step):
+        levels, solve, outer = self._regression
+        deviations = (weights * (successes - trials * mean))[seen]
+        by_domain = indicators(target.domain_index[seen], squares.size, deviations)
+        right = (levels @ by_domain).tocsc()
+        cross = (levels * weights[seen] @ by_domain).tocsc()
+        if whole:
+            slopes = solve(right.toarray())
+            products = slopes.T @ (outer @ slopes - 2 * cross.toarray())
+            return np.diag(squares) + (products + products.T) / 2
+        step = max(_ENTRIES_AT_ONCE // levels.shape[0], 1)
+        for first in range(0, squares.size, step):
             part = slice(first, first + step)
             slopes = solve(right[:, part].toarray())
             squares[part] += (slopes * (outer @ slopes - 2 * cross[:, part].toarray())).sum(axis=0)
@@ -105,19 +105,24 @@ class RakingFit(DirectFit):
         """The indicators, levels by strata; a solver for X'WX; and X'WWX."""
         from scipy.sparse.linalg import splu
 
-        strata = np.arange(self._seen.size)
-        indicators = sparse.vstack(
-            [sparse.csr_array((np.ones(strata.size), (codes, strata))) for codes in self._margins]
-        ).tocsr()
-        weights, trials = (
-            self._person_weights[self._seen],
-            self.sample.outcome_counts[1][self._seen],
-        )
-        inner = indicators * (weights * trials) @ indicators.T
+        blocks = [indicators(codes, int(codes.max()) + 1).T for codes in self._margins]
+        levels = sparse.vstack(blocks, format="csr")
+        weights, trials = self._person_weights[self._seen], self._trials[self._seen]
+        inner = levels * (weights * trials) @ levels.T
         diagonal = inner.diagonal()
         inner = inner + sparse.diags_array(np.where(diagonal > 0, _RIDGE * diagonal, 1))
         factors = splu(inner.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0)
-        return indicators, factors.solve, indicators * (weights**2 * trials) @ indicators.T
+        return levels, factors.solve, levels * (weights**2 * trials) @ levels.T
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_regression"}
+
+
+def _margins_of(strata: Strata) -> list[IntArray]:
+    """Each stratum's level in the margins that gave the sizes, or else in each pooled term."""
+    if not strata.margins:
+        return [term.codes for term in model_of(strata).terms.outcome if term.kind == "pooled"]
+    return [
+        group_index([number_levels(strata.keys[name])[0] for name in names])
+        for names in strata.margins
+    ]

@@ -1,17 +1,18 @@
 """The design-based estimate of a weighted or clustered sample, as survey software gives it."""
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import stdtrit
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.baselines.direct import DirectFit, quotient
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.data.survey import Survey, Variance
+from gmle_ppl.data.survey import Matrix, Survey, dense, indicators
 from gmle_ppl.target import Target
 
-# A variance below this is rounding error.
-_NO_VARIANCE = 1e-24
+# A variance below this share of one person's is rounding error.
+_NO_VARIANCE = 1e-15
+_STEP = 1e-6
 
 
 def has_survey(sample: Sample) -> bool:
@@ -20,7 +21,7 @@ def has_survey(sample: Sample) -> bool:
 
 
 class WeightedFit(DirectFit):
-    """Hajek's weighted proportion, with a logit interval from its linearised variance."""
+    """Hajek's weighted mean, with an interval on the link's scale from the design's variance."""
 
     kind = "weighted"
     remark = "design-based; logit interval"
@@ -30,28 +31,56 @@ class WeightedFit(DirectFit):
             raise ValueError("the weighted row needs strata read with weight= or cluster=")
         super().__init__(sample)
         self._survey: Survey = sample.survey
+        self._weights, self._family = sample.observed_weight, sample.statistics["p"].family
 
-    def linearised(self, target: Target) -> tuple[FloatArray, Variance]:
-        """Return each domain's estimate, which is NaN without respondents, and its variance."""
-        stratum, outcome, weight = self._survey.respondents()
-        domains = np.zeros(len(self.sample), np.int64) if target.domains is None else target.domains
-        domain, count = domains[stratum], int(domains.max()) + 1
-        mass = np.bincount(domain, weight, count)
-        estimate = quotient(np.bincount(domain, weight * outcome, count), mass, np.nan)
-        scores = weight * (outcome - estimate[domain]) / mass[domain]
-        return estimate, self._survey.variance(scores, domain, count)
+    def stratum_weights(self, target: Target) -> FloatArray:
+        return self._weights
 
-    def proportions(self, target: Target) -> tuple[FloatArray, FloatArray]:
-        return self.linearised(target)[0], target.total(self.sample.outcome_counts[1])
+    def observations(self, target: Target) -> FloatArray:
+        return target.total(self._trials)
+
+    def degrees_of_freedom(self, target: Target) -> FloatArray:
+        index = target.domain_index
+        return self._survey.degrees_of_freedom(
+            index[self._survey.respondents()[0]], int(index.max()) + 1
+        )
+
+    def _totals(self, target: Target) -> Matrix:
+        """The design's totals of each domain's scores."""
+        survey, estimate = self._survey, self.mean(target)
+        stratum, outcome, weight = survey.respondents()
+        domain = target.domain_index[stratum]
+        share = weight / target.total(self._weights)[domain]
+        totals = survey.totals(
+            indicators(domain, estimate.size, share * (outcome - estimate[domain]))
+        )
+        if survey.replicates is None:
+            return totals
+        # A replicate's mean has its own denominator. One that holds none of a domain is left out.
+        mass = 1 + dense(survey.totals(indicators(domain, estimate.size, share)))
+        return dense(totals) / np.where(mass > _STEP, mass, np.inf)
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
-        estimate, (variance, freedom) = self.linearised(target)
-        deviate = np.where(
-            freedom > 0, stdtrit(freedom.clip(1), (1 + confidence_level) / 2), np.nan
-        )
-        margin = deviate * quotient(np.sqrt(variance), estimate * (1 - estimate), 0.0)
-        ends = expit(logit(estimate) + np.array([-margin, margin]))
+        family, estimate, totals = self._family, self.mean(target), self._totals(target)
+        variance = self._survey.covariance(totals, totals).clip(0)
+        freedom, link = self.degrees_of_freedom(target), family.link(estimate)
+        deviate = np.where(freedom > 0, stdtrit(freedom, (1 + confidence_level) / 2), np.nan)
+        slope = (family.mean(link + _STEP) - family.mean(link - _STEP)) / (2 * _STEP)
+        margin = deviate * quotient(np.sqrt(variance), slope, 0.0)
+        ends = family.mean(link + np.array([-margin, margin]))
         # Where all clusters agree, as at 0 or 1, the logit interval would be a point.
-        alike = (variance < _NO_VARIANCE) & (freedom > 0)
+        alike = ((variance <= _NO_VARIANCE * family.variance(estimate)) | (slope == 0)) & (
+            freedom > 0
+        )
         low, high = np.where(alike, super().bounds(target, confidence_level), ends)
         return low, high
+
+    def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
+        totals, estimate = self._totals(target), self.mean(target)
+        below, above = (np.clip(estimate + x, *self._family.bounds) for x in (-_STEP, _STEP))
+        at_below, at_above = (
+            self._eta(target, self.under_odds_ratio(target, p, odds_ratio)) for p in (below, above)
+        )
+        known = self.degrees_of_freedom(target) > 0
+        slopes = np.where(known, (at_above - at_below) / (above - below), np.nan)
+        return self._survey.covariance(totals, totals, whole=True) * np.outer(slopes, slopes)

@@ -57,9 +57,9 @@ def design_effect(survey: Survey) -> float:
 
 def _variance_of_sum(survey: Survey, scores: FloatArray) -> tuple[float, float]:
     """With its degrees of freedom. If there are none, people in a cluster count as identical."""
-    (variance,), (freedom,) = survey.variance(scores, np.zeros(scores.size, np.int64), 1)
+    (freedom,) = survey.degrees_of_freedom(np.zeros(scores.size, np.int64), 1)
     if freedom:
-        return variance, freedom
+        return survey.variance(scores), freedom
     totals = np.bincount(survey.cluster[survey.stratum >= 0], np.abs(scores))
     return float(totals @ totals), np.inf
 

@@ -274,6 +274,14 @@ class Strata(ProportionSample):
         return effective_counts(self.survey, len(self), keys)
 
     @cached_property
+    def observed_weight(self) -> FloatArray:
+        """The sum of each stratum's observed people's weights, which are 1 without a survey."""
+        if self.survey is None:
+            return self.trials.astype(float)
+        stratum, _, weight = self.survey.respondents()
+        return np.bincount(stratum, weight, len(self)).astype(float)
+
+    @cached_property
     def design_effect(self) -> float | None:
         """The weighted estimate's variance over a simple random sample's. None without a survey."""
         return None if self.survey is None else design_effect(self.survey)

@@ -1,19 +1,20 @@
 """The people of a weighted or clustered sample, and the variance that their design implies."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.grouping import group_index, label_of_each
+from gmle_ppl.grouping import label_of_each
 
+type Matrix = Any
+"""A NumPy array or a SciPy sparse array."""
 
-class Variance(NamedTuple):
-    """A variance and its degrees of freedom, one entry a domain."""
-
-    value: FloatArray
-    freedom: FloatArray
+# Published replicate weights are rounded, which hides their exact rank. R allows the same.
+_RANK_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Survey:
         The position of the person's stratum, or -1 for one outside the strata at hand or with no
         outcome, who still belongs to the design.
     outcome, weight
-        0 or 1, and a positive number on any scale.
+        A number, and a positive number on any scale.
     cluster, design_stratum
         Numbers from 0. No cluster lies in two design strata.
     sizes_estimated
@@ -56,28 +57,65 @@ class Survey:
         weight = self.weight[inside]
         return self.stratum[inside], self.outcome[inside], weight / weight.max(initial=0)
 
-    def variance(self, scores: FloatArray, domain: IntArray, domains: int) -> Variance:
-        """Return the variance of each domain's sum of `scores`, given for `respondents`.
+    def totals(self, scores: Matrix) -> Matrix:
+        """Reduce scores, `respondents` by estimates, to the totals that `covariance` takes.
 
-        Clusters count as drawn with replacement within design strata. The degrees of freedom are
-        the clusters that hold some of the domain, less the design strata that do.
+        A score is a person's part in an estimate's error. The totals are those of the clusters and
+        design strata, or else each replicate's departure from the full sample.
         """
-        if not scores.size:
-            return Variance(np.zeros(domains), np.zeros(domains))
-        layer_of = label_of_each(self.cluster, self.design_stratum)
-        drawn = np.bincount(layer_of[np.bincount(self.cluster) > 0])
-        cluster = self.cluster[self.stratum >= 0]
+        return self._form[0] @ scores
 
-        pieces = group_index([domain, cluster])
-        totals = np.bincount(pieces, scores)
-        domain, layer = label_of_each(pieces, domain), layer_of[label_of_each(pieces, cluster)]
-        groups = group_index([domain, layer])
-        present, count = np.bincount(groups), drawn[label_of_each(groups, layer)]
-        mean = np.bincount(groups, totals) / count
-        # A cluster with nobody from the domain has a total of 0.
-        squares = np.bincount(groups, (totals - mean[groups]) ** 2) + (count - present) * mean**2
-        domain = label_of_each(groups, domain)
-        return Variance(
-            np.bincount(domain, squares * count / (count - 1).clip(1), domains).astype(float),
-            np.bincount(domain, present - 1, domains).astype(float),
-        )
+    def covariance(self, first: Matrix, second: Matrix, *, whole: bool = False) -> FloatArray:
+        """Return the covariance of each column of some `totals` with its like, or with all."""
+        scaled = sparse.diags_array(self._form[1]) @ first
+        return dense(scaled.T @ second if whole else (scaled * second).sum(axis=0))
+
+    def variance(self, scores: FloatArray) -> float:
+        """Return the variance of the sum of one score a respondent."""
+        totals = self.totals(scores[:, None])
+        return max(float(self.covariance(totals, totals)[0]), 0.0)
+
+    @cached_property
+    def _form(self) -> tuple[sparse.csr_array, FloatArray]:
+        """The map to the totals, and what multiplies the square of each."""
+        inside = self.stratum >= 0
+        if self.replicates is not None:
+            changes = self.replicates[inside].T / self.weight[inside] - 1
+            return sparse.csr_array(changes), np.full(len(changes), self.replicate_factor)
+        # Clusters count as drawn with replacement within design strata.
+        layer = label_of_each(self.cluster, self.design_stratum)
+        drawn = np.bincount(layer, np.bincount(self.cluster) > 0)
+        sums = [
+            indicators(self.cluster[inside], layer.size).T,
+            indicators(self.design_stratum[inside], drawn.size).T,
+        ]
+        others = (drawn - 1).clip(1)
+        return sparse.vstack(sums, format="csr"), np.append((drawn / others)[layer], -1 / others)
+
+    def degrees_of_freedom(self, domain: IntArray, domains: int) -> FloatArray:
+        """Count the clusters that hold some of each domain, less the design strata that do.
+
+        `domain` is that of each respondent. With replicates the count is at most their rank less 1.
+        """
+        inside, held = self.stratum >= 0, []
+        for codes in (self.cluster[inside], self.design_stratum[inside]):
+            pairs = np.unique(codes * domains + domain)
+            held.append(np.bincount(pairs % domains, minlength=domains))
+        return np.minimum(held[0] - held[1], self._replicate_freedom).astype(float)
+
+    @cached_property
+    def _replicate_freedom(self) -> float:
+        if self.replicates is None:
+            return np.inf
+        return np.linalg.matrix_rank(self.replicates, rtol=_RANK_TOLERANCE) - 1.0
+
+
+def indicators(codes: IntArray, columns: int, values: FloatArray | float = 1.0) -> sparse.csr_array:
+    """Return a matrix with a row for each code, which holds its value in the code's column."""
+    entries = np.broadcast_to(values, codes.shape).astype(float)
+    return sparse.csr_array((entries, codes, np.arange(codes.size + 1)), (codes.size, columns))
+
+
+def dense(matrix: Matrix) -> FloatArray:
+    """Return a NumPy array."""
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)

@@ -128,6 +128,45 @@ def test_raking_against_a_regression_on_the_people(poll, part):
     assert high - low == pytest.approx(3.92 * error, rel=0.015)
 
 
+def test_raking_ties_the_domains_that_share_its_margins(poll):
+    strata = poll[0].select(poll[0].keys["area"] > 0)
+    weights, outcome, stratum, indicators = raked_people(strata, ["area", "age", "sex"])
+    domains = (np.arange(len(strata)) % 5 < 3).astype(int)
+    inside, root = np.eye(2)[domains[stratum]], np.sqrt(weights)[:, None]
+    means = (weights * outcome) @ inside / (weights @ inside)
+    deviations = inside * (outcome[:, None] - means) / (weights @ inside)
+    slopes = np.linalg.lstsq(indicators * root, deviations * root)[0]
+    scores = weights[:, None] * (deviations - indicators @ slopes)
+    found = RakingFit(strata).covariance(strata.target.replace(domains=domains), 1)
+    assert found == pytest.approx(scores.T @ scores, rel=0.04)
+
+
+@pytest.mark.parametrize("kind", [NaiveFit, CollapseFit])
+def test_domains_with_their_own_people_are_independent(kind):
+    strata = gp.Strata([300, 100], [1000, 2000])
+    found = kind(strata).covariance(strata.target.replace(domains=np.arange(2)), 1)
+    assert found == pytest.approx(np.diag([0.3 * 0.7 / 1000, 0.05 * 0.95 / 2000]), rel=0.01)
+
+
+@pytest.mark.parametrize("kind", [NaiveFit, CollapseFit, RakingFit])
+def test_with_no_assumption_each_stratum_keeps_its_own_observed_people(kind):
+    keys = {"half": ["a", "a", "b", "b"]}
+    strata = gp.Strata([80, 80, 100, 100], [100, 100, 500, 500], 500, keys=keys)
+    bounds = [kind(strata).estimates(strata.target, ratio)[0] for ratio in (0, np.inf)]
+    # Of 2,000 people, 360 are known successes and 800 are unobserved.
+    assert bounds == pytest.approx([360 / 2000, 1160 / 2000])
+
+
+def test_raking_meets_the_margins_that_were_given():
+    country, size, sector = np.indices((2, 2, 2)).reshape(3, -1)
+    keys, large = {"country": country, "size": size, "sector": sector}, country == size
+    margins = [("country", "size"), ("country", "sector")]
+    strata = gp.Strata(
+        np.where(large, 80, 20), [100] * 8, size=np.where(large, 9, 1), keys=keys, margins=margins
+    )
+    assert RakingFit(strata).estimate == pytest.approx(0.9 * 0.8 + 0.1 * 0.2)
+
+
 def test_raking_says_which_levels_it_cannot_match(poll):
     fit = RakingFit(poll[0])
     assert fit.remark == "to 3 margins; ignores the empty levels (1)"
