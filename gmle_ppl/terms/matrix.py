@@ -13,6 +13,8 @@ from gmle_ppl.terms.term import Term
 if TYPE_CHECKING:
     import pandas as pd
 
+_LINKS = ("response", "p")
+
 
 class ModelMatrix:
     """For each link, a row for each of some `units`, and a column for every coefficient.
@@ -190,13 +192,11 @@ def effects_table(effects: Mapping[tuple[str, Term], FloatArray]) -> "pd.DataFra
     """Lay out `Fit.effects`, from rows of means and sds for "response" or "p" and a term."""
     import pandas as pd
 
-    terms = list(
-        dict.fromkeys(term for name in ("p", "response") for n, term in effects if n == name)
-    )
+    # A prior may rescale a term in each link, so only its label says that the two are one.
+    terms = {t.label: t for name in ("p", "response") for n, t in effects if n == name}.values()
+    found = {(name, term.label): rows for (name, term), rows in effects.items()}
     values = [
-        np.vstack(
-            [effects.get((n, t), np.full((2, len(t.levels)), np.nan)) for n in ("response", "p")]
-        )
+        np.vstack([found.get((n, t.label), np.full((2, len(t.levels)), np.nan)) for n in _LINKS])
         for t in terms
     ]
     rows = [(term.label, level) for term in terms for level in term.levels]

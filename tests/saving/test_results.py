@@ -167,7 +167,8 @@ def test_margins_ordered_keys_and_a_finite_target_come_back(round_trip):
 
 def test_a_posterior_keeps_its_terms_and_floors(round_trip, monkeypatch):
     def few_draws(strata, rng):
-        return gp.fit_dp(strata, chains=2, draws=10, components=8, rng=rng)
+        prior = gp.DPPrior(size_slope=1, size_bend=0)
+        return gp.fit_dp(strata, prior=prior, chains=2, draws=10, components=8, rng=rng)
 
     options = {"by": "a/b", "min_relative_rate": 0.4, "odds_ratio": 1.5, "rng": 1}
     result = gp.compare(made_up(1), estimators={"posterior": few_draws}, **options)
@@ -177,6 +178,7 @@ def test_a_posterior_keeps_its_terms_and_floors(round_trip, monkeypatch):
     np.testing.assert_allclose(ours.posterior_means(), theirs.posterior_means())
     xr.testing.assert_allclose(ours.log_likelihood(), theirs.log_likelihood())
     pd.testing.assert_frame_equal(ours.effects(), theirs.effects())
+    assert ours.effects().index.is_unique
 
 
 def test_a_users_values_and_draws_come_back(round_trip):
