@@ -27,15 +27,20 @@ class RakingFit(DirectFit):
     """The respondents' mean, weighted to the given margins, or else to each categorical term's.
 
     A level with no respondent cannot be matched, so its strata are left out of every margin.
+    A saved fit gives each stratum's level in its `margins`, and the weights to `start` from.
     """
 
     kind = "raking"
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(
+        self, sample: Sample, margins: list[IntArray] | None = None, start: FloatArray | None = None
+    ) -> None:
         if not isinstance(sample, Strata):
             raise ValueError(f"raking needs Strata; got {type(sample).__name__}")
         super().__init__(sample)
-        trials, terms = self._trials, _margins_of(sample)
+        self.margins = _margins_of(sample) if margins is None else margins
+        self.start = sample.observed_weight if start is None else start
+        trials, terms = self._trials, self.margins
         margins = terms or [np.zeros(len(sample), np.int64)]
         answered = [np.bincount(codes, trials) > 0 for codes in margins]
         reached = np.all([seen[codes] for seen, codes in zip(answered, margins, strict=True)], 0)
@@ -43,7 +48,7 @@ class RakingFit(DirectFit):
         self._seen = np.flatnonzero(trials)
         self._margins = [codes[self._seen] for codes in margins]
         self._levels = sum(map(np.count_nonzero, answered)) - len(margins)
-        weights, gap = rake(sample.observed_weight[self._seen], self._margins, totals)
+        weights, gap = rake(self.start[self._seen], self._margins, totals)
         self._person_weights = np.zeros(len(sample))
         self._person_weights[self._seen] = weights / trials[self._seen]
         self.remark = f"to {len(terms)} margin{'s' * (len(terms) != 1)}"

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.baselines.mrp import MRPFit
+from gmle_ppl.baselines.raking import RakingFit
 from gmle_ppl.cells import Cells
 from gmle_ppl.comparison.reported import ReportedFit
 from gmle_ppl.data.sample import Sample
@@ -51,7 +52,6 @@ _STATISTIC = ("total", "exposure", "offset", "floor")
 _HOMES = {
     "naive": "baselines.naive",
     "collapse": "baselines.naive",
-    "raking": "baselines.raking",
     "weighted": "baselines.weighted",
     "values": "comparison.reported",
     "pymc": "bayes.estimator",
@@ -140,6 +140,15 @@ def _mrp_from_groups(sample: Sample, groups: Groups) -> Fit:
     return MRPFit(sample, stored["link"], stored["cell_of_unit"], converged, effects=effects)
 
 
+def _raking_to_groups(fit: RakingFit) -> Groups:
+    levels = np.array(fit.margins, dtype=np.int64).reshape(-1, len(fit.sample))
+    return {"/": xr.Dataset({"level": (("margin", "unit"), levels), "start": ("unit", fit.start)})}
+
+
+def _raking_from_groups(sample: Sample, groups: Groups) -> Fit:
+    return RakingFit(sample, list(groups["/"]["level"].values), groups["/"]["start"].values)
+
+
 def _terms_to_groups(terms: Terms, first: IntArray) -> dict[str, xr.Dataset]:
     """Terms that share their codes, and links that share a term, store them once."""
     each = list(dict.fromkeys((*terms.response, *terms.outcome)))
@@ -205,6 +214,7 @@ def posterior_of(model: Model, trace: Groups) -> Fit:
 _FORMS: dict[str, tuple[Callable[[Any], Groups], Callable[[Sample, Groups], Fit]]] = {
     "gmle": (_gmle_to_groups, _gmle_from_groups),
     "gmle in bands": (_banded_to_groups, _banded_from_groups),
+    "raking": (_raking_to_groups, _raking_from_groups),
     "mrp": (_mrp_to_groups, _mrp_from_groups),
     "posterior": (_posterior_to_groups, _posterior_from_groups),
 }

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,7 +17,6 @@ from gmle_ppl import model
 from gmle_ppl.fit import Check
 from gmle_ppl.gmle import normal_fit, space
 from gmle_ppl.saving import fits
-from gmle_ppl.terms.term import Terms
 
 
 def made_up(seed, strata=60):
@@ -90,14 +90,14 @@ def test_one_domain_can_be_saved_by_itself(areas, round_trip):
 def test_a_later_versions_terms_and_solvers_change_no_number(areas, tmp_path, monkeypatch):
     areas.save(tmp_path / "result.nc")
     shown = repr(areas), areas.heading, areas.facts
-    monkeypatch.setattr(model, "build_terms", lambda sample: Terms())
+    monkeypatch.setattr(model, "build_terms", None)
     monkeypatch.setattr(normal_fit, "_fit", None)
     monkeypatch.setattr(space, "solve_anchored", None)
     loaded = gp.load(tmp_path / "result.nc")
     assert (repr(loaded), loaded.heading, loaded.facts) == shown
     xr.testing.assert_allclose(loaded.gmle.mixing, areas.gmle.mixing, rtol=1e-10)
-    for row in set(areas.fits) - {"raking"}:
-        ours, fit = loaded.fits[row], areas.fits[row]
+    for row, fit in areas.fits.items():
+        ours = loaded.fits[row]
         np.testing.assert_allclose(ours.posterior_means(), fit.posterior_means(), rtol=1e-10)
         assert ours.estimate == pytest.approx(fit.estimate, rel=1e-10)
     for row in ("gmle", "mrp"):
@@ -125,7 +125,7 @@ def test_a_survey_design_comes_back(round_trip):
     )
     result = gp.compare(sample, posterior=False)
     loaded = round_trip(result)
-    np.testing.assert_equal(vars(loaded.sample.survey), vars(sample.survey))
+    np.testing.assert_equal(asdict(loaded.sample.survey), asdict(sample.survey))
     assert_same_fits(loaded, result)
 
 
@@ -147,7 +147,7 @@ def test_replicate_weights_come_back(round_trip):
     sample = gp.read_strata(rows, outcome="y", strata="g", **options)
     result = gp.compare(sample, estimators=["weighted"])
     loaded = round_trip(result)
-    np.testing.assert_equal(vars(loaded.sample.survey), vars(sample.survey))
+    np.testing.assert_equal(asdict(loaded.sample.survey), asdict(sample.survey))
     assert loaded.interval(0.8) == result.interval(0.8)
 
 
@@ -290,3 +290,16 @@ def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
     fit = gp.load(path).fits["mine"]
     assert type(fit) is kind
     np.testing.assert_array_equal(fit.means, means)
+
+
+def test_a_kept_file_of_this_format_still_gives_its_own_tables():
+    # fixtures/make_format_3.py wrote it. The tables were stored, and the fits answer afresh.
+    result = gp.load(Path(__file__).parent.parent / "fixtures" / "format_3.nc")
+    assert {row: fit.estimate for row, fit in result.fits.items()} == pytest.approx(
+        result.table["estimate"].to_dict()
+    )
+    # A posterior's domains are drawn again, so they need not repeat in another version.
+    for row in result.table.index.drop("posterior"):
+        stored = result.domain_table.xs(row, level="estimator")["estimate"]
+        again = [domain.fits[row].estimate for domain in result.domains.values()]
+        assert again == pytest.approx(stored.tolist(), rel=1e-6), row

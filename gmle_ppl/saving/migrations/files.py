@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gmle_ppl.baselines.raking import RakingFit
 from gmle_ppl.comparison.contrast import ARMS
 from gmle_ppl.data.survey import Survey
 from gmle_ppl.fit import Check, Fit, Groups
@@ -115,6 +116,9 @@ def _fit_2(fitted: Fitted, groups: Groups, path: str) -> Fit:
         return models.gmle(fitted, own)
     if attrs["kind"] == "mrp":
         return models.mrp(fitted, own["/"])
+    if attrs["kind"] == "raking":
+        margins = [term.codes for term in fitted.design.outcome if term.kind == "pooled"]
+        return RakingFit(fitted.sample, margins, fitted.sample.outcome_counts[1] * 1.0)
     if attrs["kind"] == "posterior":
         # Relative floors were not stored, but a GMLE of the same sample has their regression.
         rows = (each.removesuffix("/own/response") for each in groups if "/own/response" in each)
