@@ -10,6 +10,7 @@ from .bayes import DPPrior as DPPrior
 from .bayes import fit_dp as fit_dp
 from .bayes.estimator import pymc_estimator as pymc_estimator
 from .bayes.model import dp_model as dp_model
+from .comparison.cross_validation import cross_validate as cross_validate
 from .comparison.registry import Estimator as Estimator
 from .comparison.registry import register as register
 from .data.attempts import Attempts as Attempts
