@@ -7,6 +7,8 @@ NAMES = (
     "accuracy",
     "coverage",
     "areas",
+    "differences",
+    "cross_validation",
     "surveys",
     "assumptions",
     "survey_designs",

@@ -6,19 +6,18 @@ import textwrap
 from functools import cached_property
 from pathlib import Path
 
-from gmle_ppl.gmle.intervals import LikelihoodInterval
-
 import gmle_ppl as gp
 from gmle_ppl.api import Comparison, Contrast
 from gmle_ppl.bayes.estimator import PyMCFit
 from gmle_ppl.bayes.posterior import Posterior
+from gmle_ppl.comparison.differences import Domains
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.gmle.fit import GMLEFit
+from gmle_ppl.gmle.fit import GMLEFit, LikelihoodInterval
 from gmle_ppl.solvers.exact import Solution
 
 PATH = Path(__file__).with_name("api.md")
 RESULTS = (
-    *(Comparison, Contrast, gp.Fit, GMLEFit, Posterior, PyMCFit),
+    *(Comparison, Contrast, Domains, gp.Fit, GMLEFit, Posterior, PyMCFit),
     *(gp.Estimate, LikelihoodInterval, Solution),
 )
 INTRODUCTION = """# API reference

@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def compare(
     from gmle_ppl.comparison.result import whole_seed
 
     output, choices = Output(**take_keywords(given, Output)), take_keywords(given, gp.compare)
-    output.check(input_files(file, reading=given), choices["estimators"])
+    output.check(input_files(file, reading=given), choices)
     if given["attempts"] is not None and (thin, output.tipping_point) != (None, None):
         raise click.UsageError("--thin and --tipping-point do not apply to call-back data")
     sample, seed = load_sample(file, example, given), whole_seed(seed)
@@ -79,7 +80,7 @@ def contrast(file: Path, control_file: Path | None, seed: int | None, **given: A
     # These name values in the file, and not the arms that `contrast` takes.
     levels = {name: given.pop(name) for name in ("treated", "control")}
     output, choices = Output(**take_keywords(given, Output)), take_keywords(given, gp.contrast)
-    output.check(input_files(file, control_file, reading=given), choices["estimators"])
+    output.check(input_files(file, control_file, reading=given), choices)
     choices["odds_ratio"] = {
         arm: given.pop(f"{arm}_odds_ratio") or choices["odds_ratio"] for arm in levels
     }
@@ -116,11 +117,7 @@ def check(
     **reading: Any,
 ) -> None:
     """Thin the data, and show how each estimator holds up."""
-    from gmle_ppl.report.tables import printable
-
-    strata = load_sample(file, example, reading)
-    for line in (strata.name, *strata.notes):
-        click.echo(printable(line), err=True)
+    strata = _described(load_sample(file, example, reading))
     table = gp.thinning_check(
         strata,
         rates,
@@ -131,6 +128,54 @@ def check(
         n_jobs=jobs or -1,
     )
     print_table(table, form)
+
+
+@main.command("cross-validate")
+@options.source
+@click.option(
+    "--covariates",
+    "candidates",
+    metavar="COLUMNS|FORMULA",
+    multiple=True,
+    help="A set of covariates to score with each estimator. May be repeated.",
+)
+@click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
+@options.estimators
+@options.run
+@options.reading
+def cross_validate(
+    file: Path | None,
+    example: str | None,
+    candidates: tuple[str, ...],
+    folds: int,
+    estimators: list[str] | None,
+    seed: int | None,
+    form: str,
+    **reading: Any,
+) -> None:
+    """Score estimators, by default mrp and gmle, on the outcomes of held-out people."""
+    from gmle_ppl.comparison.registry import chosen_estimators
+
+    def with_covariates(estimator: Any, text: str, sample: Any, rng: Any) -> Any:
+        return estimator(sample.specify(covariates=covariates_of(text, sample)), rng)
+
+    chosen = chosen_estimators(estimators or ["mrp", "gmle"])
+    rows = {
+        f"{name}: {text}": partial(with_covariates, estimator, text)
+        for name, estimator in chosen.items()
+        for text in candidates
+    }
+    strata = _described(load_sample(file, example, reading))
+    print_table(gp.cross_validate(strata, rows or chosen, folds=folds, rng=seed), form)
+
+
+def _described(sample: Any) -> Any:
+    """Print a sample's name and notes on standard error, beside a table that has no heading."""
+    from gmle_ppl.report.tables import printable
+
+    for line in (sample.name, *sample.notes):
+        click.echo(printable(line), err=True)
+    return sample
 
 
 @main.command()

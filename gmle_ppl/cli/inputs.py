@@ -52,7 +52,7 @@ def covariates_of(text: str | None, sample: Any) -> str | list[str] | None:
     """Read ``--covariates``: names with commas between, a formula, or "none"."""
     if text is None:
         return None
-    keys, names = {str(key).lower() for key in getattr(sample, "keys", ())}, text.split(",")
+    keys, names = {str(key).lower() for key in sample.keys}, text.split(",")
     if all(name.lower() in keys for name in names):
         return names
     if text.lower() in ("", "none"):

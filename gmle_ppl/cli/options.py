@@ -14,6 +14,11 @@ EXAMPLES = {
 }
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_MEASURE: dict[str, Any] = {
+    "type": click.Choice(["difference", "ratio", "odds_ratio"]),
+    "default": "difference",
+    "show_default": True,
+}
 
 type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -126,7 +131,7 @@ source = _together(
     ),
 )
 estimators = _names("--estimators", "NAMES", "The rows, such as naive,mrp,gmle.")
-_run = _together(
+run = _together(
     click.option("--seed", type=click.IntRange(0), help="Reproduces a run."),
     click.option("--format", "form", type=click.Choice(["table", "json", "csv"]), default="table"),
 )
@@ -135,7 +140,7 @@ analysis = _together(
     estimators,
     click.option(
         "--target",
-        type=click.Choice(["population", "strata", "mixture"]),
+        type=click.Choice(["population", "finite", "strata", "mixture"]),
         help="What to average over. [default: population if there are sizes]",
     ),
     click.option(
@@ -159,7 +164,11 @@ output = _together(
         metavar="VALUE",
         help="Also show the odds ratio that gives it.",
     ),
-    _run,
+    _several("--difference", "A B", "Also show one domain against another.", nargs=2),
+    click.option("--differences", is_flag=True, help="Also show each domain against the whole."),
+    click.option("--domain-measure", **_MEASURE, help="Of one domain against another."),
+    click.option("--ranks", is_flag=True, help="Also show the domains' ranks."),
+    run,
     click.option("--report", type=_OUTPUT, help="Also write an HTML report."),
     click.option("--title", help="The report's heading."),
     click.option("--outcome-label", help="What the report calls a success, such as 'voted'."),
@@ -170,12 +179,7 @@ arms = _together(
     _column("--treatment", "Each person's arm, if one FILE holds both."),
     _several("--treated", "VALUE", "A value of that column that means treated."),
     _several("--control", "VALUE", "A value that means control."),
-    click.option(
-        "--measure",
-        type=click.Choice(["difference", "ratio", "odds_ratio"]),
-        default="difference",
-        show_default=True,
-    ),
+    click.option("--measure", **_MEASURE),
     _odds_ratio("--treated-odds-ratio", "Instead of --odds-ratio, in that arm."),
     _odds_ratio("--control-odds-ratio", "Instead of --odds-ratio, in that arm."),
     click.option(
@@ -186,7 +190,7 @@ arms = _together(
     ),
 )
 study = _together(
-    _run,
+    run,
     click.option("--posterior/--no-posterior", default=False, help="Add the posterior (slow)."),
     click.option("--jobs", type=click.IntRange(1), help="Worker processes. [default: all cores]"),
 )

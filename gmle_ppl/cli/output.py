@@ -1,6 +1,6 @@
 """Print a result, and write its files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
@@ -24,14 +24,20 @@ class Output:
     save: Path | None
     ladder: bool
     tipping_point: float | None
+    difference: tuple[tuple[str, str], ...]
+    differences: bool
+    domain_measure: str
+    ranks: bool
     arm: str = "both"
 
-    def check(self, inputs: Sequence[Path], estimators: Sequence[str] | None) -> None:
+    def check(self, inputs: Sequence[Path], choices: Mapping[str, Any]) -> None:
         """Refuse, before any long work, what cannot be given or would destroy a file."""
         from gmle_ppl.comparison.registry import ESTIMATORS
 
-        if self.leading not in (None, *(rows := list(estimators or ESTIMATORS))):
+        if self.leading not in (None, *(rows := list(choices["estimators"] or ESTIMATORS))):
             raise click.UsageError(f"--leading must be among {rows}; got {self.leading!r}")
+        if (self.difference or self.differences or self.ranks) and not choices["by"]:
+            raise click.UsageError("--difference, --differences and --ranks need --by")
         taken = {path.resolve() for path in inputs}
         for path in filter(None, (self.report, self.save)):
             if path.resolve() in taken:
@@ -77,6 +83,26 @@ class Output:
             if result.domains:
                 points = result.domain_tipping_points(value, **arm)
                 analyses["domain_tipping_points"] = "The same in each domain", points
+        return analyses | self._between_domains(result)
+
+    def _between_domains(self, result: Any) -> dict[str, tuple[str, Any]]:
+        import pandas as pd
+
+        domains, measure, analyses = result.domains, self.domain_measure, {}
+        words, labels = measure.replace("_", " "), {str(label): label for label in domains}
+        if self.difference:
+            tables = {
+                (a, b): domains.difference(labels.get(a, a), labels.get(b, b), measure=measure)
+                for a, b in self.difference
+            }
+            table = pd.concat(tables, names=["domain", "against"])
+            analyses["difference"] = f"The {words} of one domain against another", table
+        if self.differences:
+            title = f"The {words} of each domain against the whole, by the {result.leading} row"
+            analyses["differences"] = title, domains.differences(measure=measure)
+        if self.ranks:
+            title = f"The domains' ranks by the {result.leading} row; 1 is the highest"
+            analyses["ranks"] = title, domains.ranks().sort_values("rank", kind="stable")
         return analyses
 
     def _print(self, result: Any, analyses: dict[str, tuple[str, Any]]) -> None:
@@ -114,4 +140,5 @@ def _records(table: Any) -> list[dict[str, Any]]:
     flat = table.reset_index()
     if "domain" in flat:
         flat["domain"] = flat["domain"].map(str)
-    return flat.astype(object).replace(float("inf"), "inf").to_dict("records")
+    plain = flat.astype(object).where(flat.notna(), None)
+    return plain.replace(float("inf"), "inf").to_dict("records")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.assumptions import MAP_RATIOS, OddsRatios
+from gmle_ppl.comparison.differences import interval_source
 from gmle_ppl.comparison.domains import stacked
 from gmle_ppl.comparison.measures import (
     MEASURES,
@@ -127,6 +128,11 @@ class ContrastFit(Fit):
         return all(arm.finished for arm in self.arms)
 
 
+@interval_source.register
+def _(fit: ContrastFit) -> Fit:
+    return ContrastFit(list(map(interval_source, fit.arms)), fit.measure, fit.odds_ratios)
+
+
 def _inverse(ratio: float) -> float:
     return 1 / ratio if ratio else np.inf
 
@@ -196,11 +202,10 @@ class Contrast(Comparison):
             table=treated.table, confidence_level=level, seed=seed,
         )  # fmt: skip
         fits, domain_rows = draft.fits.items(), None
-        rows = {row: (fit.summarise(draft._target(False), level), fit.remark) for row, fit in fits}
+        rows = {row: (fit.summarise(draft.sample.target, level), fit.remark) for row, fit in fits}
         if treated.domain_rows is not None and control.domain_rows is not None:
-            columns = {
-                row: fit.summarise(draft._target(True), level)._asdict() for row, fit in fits
-            }
+            target = draft.sample.target.replace(domains=treated.domain_target.domains)
+            columns = {row: fit.summarise(target, level)._asdict() for row, fit in fits}
             remarks = treated.domain_rows["remark"]
             domain_rows = stacked(list(treated.domains), columns).assign(
                 remark=np.where(remarks == "", control.domain_rows["remark"], remarks),

@@ -1,7 +1,7 @@
 """Domains: parts of the strata, each answered from the one joint fit."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -112,32 +112,6 @@ def stacked(
     names = next(iter(rows.values()))
     columns = {n: np.stack([row[n] for row in rows.values()], axis=1).ravel() for n in names}
     return pd.DataFrame(columns, index)
-
-
-class Domains[V](Mapping[Hashable, V]):
-    """Each domain's result by its label, made when it is first asked for."""
-
-    def __init__(self, labels: Sequence[Hashable], view: Callable[[int, Hashable], V]) -> None:
-        self._numbers = {label: number for number, label in enumerate(labels)}
-        self._view = view
-        self._made: dict[Hashable, V] = {}
-
-    def __getitem__(self, label: Hashable) -> V:
-        if label not in self._made:
-            self._made[label] = self._view(self._numbers[label], label)
-        return self._made[label]
-
-    def __contains__(self, label: object) -> bool:
-        return label in self._numbers
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._numbers)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def __repr__(self) -> str:
-        return f"<Results for {len(self):,} domains, by label>"
 
 
 class DomainFit(Fit):

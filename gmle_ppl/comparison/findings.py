@@ -10,6 +10,7 @@ import pandas as pd
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.comparison.checks import run_checks
+from gmle_ppl.comparison.differences import MOST_COMPARED
 from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Check, Fit
 from gmle_ppl.interval import Estimate
@@ -122,6 +123,17 @@ class Diagnosis:
         return cls(result, run_checks(result, refit=False), result.effects, mixings, means, draws)
 
 
+def _standings(result: Comparison) -> pd.DataFrame | None:
+    if not (result.domain_name and 1 < len(result.domains) <= MOST_COMPARED):
+        return None
+    table = result.domains.differences()
+    if table["low"].isna().all():
+        return None
+    return table.join(
+        result.domains.ranks().set_axis(["rank", "best", "worst"], axis=1).astype(float)
+    )
+
+
 @dataclass(frozen=True)
 class Findings:
     """A result, and what follows from it without a new fit. None marks what does not apply.
@@ -132,6 +144,8 @@ class Findings:
         The leading row's rungs that say something.
     tipping, tipping_map, domain_tipping
         The leading row against one odds ratio, against one for each arm, and in each domain.
+    standings
+        Each domain against the whole, and its rank with the ends "best" and "worst".
     diagnoses
         One for each of `comparisons`. A domain has those of the joint fit.
     """
@@ -141,6 +155,7 @@ class Findings:
     tipping: Tipping | None
     tipping_map: pd.DataFrame | None
     domain_tipping: pd.DataFrame | None
+    standings: pd.DataFrame | None
     diagnoses: dict[str, Diagnosis]
 
     @classmethod
@@ -161,5 +176,6 @@ class Findings:
             Tipping.of(result, value) if varies or value is not None else None,
             result.tipping_map() if varies and result.arms else None,
             result.domain_tipping_points(value) if by_domain else None,
+            _standings(result),
             {arm: Diagnosis.of(part) for arm, part in comparisons(result.whole or result).items()},
         )

@@ -34,7 +34,7 @@ class Measure:
 
     def __call__(self, first: FloatArray, second: FloatArray) -> FloatArray:
         # An arm with no events gives a ratio of 0 or infinity, and two give none.
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             return np.where(self.admits(first, second), self.function(first, second), np.nan)
 
     def admits(self, first: FloatArray, second: FloatArray) -> np.ndarray:

@@ -21,7 +21,8 @@ from gmle_ppl.comparison.assumptions import (
     climb,
     crossings,
 )
-from gmle_ppl.comparison.domains import DomainFit, Domains, find_domains, stacked
+from gmle_ppl.comparison.differences import Domains
+from gmle_ppl.comparison.domains import DomainFit, find_domains, stacked
 from gmle_ppl.comparison.registry import ESTIMATORS, OWN_DESCRIPTION
 from gmle_ppl.comparison.reported import ReportedFit
 from gmle_ppl.fit import Fit, Summary
@@ -113,9 +114,9 @@ class Comparison:
     def __post_init__(self) -> None:
         if self.domain_rows is not None and self.sample.spec.by:
             for row, fit in self.fits.items():
-                if isinstance(fit, ReportedFit) and self._domain_target.domains is not None:
+                if isinstance(fit, ReportedFit) and self.domain_target.domains is not None:
                     answers = self.domain_rows.xs(row, level="estimator")[COLUMNS[:3]]
-                    fit.keep_domains(self._domain_target.domains, answers.to_numpy(float).T)
+                    fit.keep_domains(self.domain_target.domains, answers.to_numpy(float).T)
 
     def row_of(self, method: str) -> str | None:
         """Return the first row made by the estimator of this name, whatever its label."""
@@ -203,7 +204,7 @@ class Comparison:
 
         It also has `difference`, `differences` and `ranks`.
         """
-        return Domains(self._labels, self._domain)
+        return Domains(self, self._labels, self._domain)
 
     @cached_property
     def _labels(self) -> list[Hashable]:
@@ -220,7 +221,7 @@ class Comparison:
         )
 
     def _view(self, number: int, **shared: Any) -> Self:
-        rows = np.flatnonzero(self._domain_target.domains == number)
+        rows = np.flatnonzero(self.domain_target.domains == number)
         name = f"{self.domain_name} = {shared['label']}"
         name = f"{self.sample.name}, {name}" if self.sample.name else name
         part = self.sample.part(rows, name)
@@ -343,7 +344,7 @@ class Comparison:
         floors
             False leaves out the floors, which are the only rungs that need a new fit.
         """
-        row = self._row(estimator)
+        row = self.find_row(estimator)
         if floors and row in self.ladders:
             return self.ladders[row]
         rungs = self._rungs(self._fitted_row(row), self.whole is not None, floors)
@@ -369,7 +370,7 @@ class Comparison:
     def interval(self, confidence_level: float = 0.95, estimator: str | None = None) -> Estimate:
         """Return a row, by default `leading`, at any confidence level."""
         check_level(confidence_level)
-        joint, row = self.whole or self, self._row(estimator)
+        joint, row = self.whole or self, self.find_row(estimator)
         summary = joint.fits[row].summarise(joint._target(self.whole is not None), confidence_level)
         estimate, low, high = (float(column[self._number]) for column in summary)
         return Estimate(low, high, confidence_level, estimate)
@@ -442,12 +443,14 @@ class Comparison:
         return fit.summarise(target, self.confidence_level)
 
     def _target(self, by_domain: bool) -> Target:
-        return self._domain_target if by_domain else self.sample.target
+        return self.domain_target if by_domain else self.sample.target
 
     @cached_property
-    def _domain_target(self) -> Target:
-        found = find_domains(self.sample)
-        return self.sample.target.replace(domains=None if found is None else found[0])
+    def domain_target(self) -> Target:
+        """The target in each of the domains, for a fit's `summarise`."""
+        if (found := find_domains(self.sample)) is None or self.domain_rows is None:
+            raise ValueError("this result has no jointly fitted domains; pass by= to get them")
+        return self.sample.target.replace(domains=found[0])
 
     def _is_bare(self, row: str) -> bool:
         """Whether a row is numbers alone, which hold only under the assumptions in force."""
@@ -466,13 +469,14 @@ class Comparison:
     def _own_table(self, summaries: list[Summary], index: pd.Index) -> pd.DataFrame:
         return pd.DataFrame(np.array(summaries)[..., self._number], index, COLUMNS[:3])
 
-    def _row(self, estimator: str | None) -> str:
+    def find_row(self, estimator: str | None) -> str:
+        """Return the row that a keyword `estimator` means: itself, or `leading` for None."""
         if estimator is not None and estimator not in self.table.index:
             raise ValueError(f"estimator must be among {list(self.table.index)}; got {estimator!r}")
         return self.leading if estimator is None else estimator
 
     def _fitted_row(self, estimator: str | None) -> str:
-        if self._is_bare(row := self._row(estimator)):
+        if self._is_bare(row := self.find_row(estimator)):
             raise ValueError(
                 f"the row {row!r} has no fit to the sample, so its assumptions cannot be varied; "
                 "use a row such as 'gmle', or have its function return a fit"

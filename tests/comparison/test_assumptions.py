@@ -134,3 +134,21 @@ def test_the_tipping_point_of_real_attrition(real_table):
     point = gp.compare(strata, estimators=["gmle"]).tipping_point(0.5546)
     assert point.estimate == pytest.approx(0.54, abs=0.04)
     assert point.high < 1
+
+
+def test_a_known_overall_result_corrects_every_state(real_table):
+    cells, states = (real_table(f"populations/cces16_{name}") for name in ("optin", "states"))
+    keys = cells[["state", "eth", "male", "age", "college"]]
+    strata = gp.Strata(cells["X_trump"], cells["K_two_party"], size=cells["N"], keys=keys)
+    votes = states.set_index("state")[["votes_trump", "votes_clinton"]]
+    truth = votes["votes_trump"] / votes.sum(axis=1)
+    known = votes["votes_trump"].sum() / votes.sum(axis=None)
+    before = gp.compare(strata, by="state", estimators=["gmle"])
+    ratio = before.tipping_point(known).estimate
+    after = gp.compare(strata, by="state", estimators=["gmle"], odds_ratio=ratio)
+    assert after.gmle.estimate == pytest.approx(known, abs=1e-4)
+    first, second = (
+        np.sqrt(np.mean((result.domain_table["estimate"].droplevel(1) - truth) ** 2))
+        for result in (before, after)
+    )
+    assert second < 0.7 * first
