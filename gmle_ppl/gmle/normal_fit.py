@@ -24,7 +24,7 @@ _MAX_STEPS = 200
 _UNDAMPED_STEPS, _DAMPING = 30, 0.9
 _LONGEST_STEP = 1.0
 # The search ends when a step is this long in standard errors, and in the logarithm of a spread.
-_CLOSE, _CLOSE_SPREAD = 0.2, 0.01
+_CLOSE, _CLOSE_SPREAD = 0.2, 0.02
 _CELLS_AT_ONCE = 4096
 
 
@@ -190,6 +190,7 @@ class _Spreads:
         on_outcome = [link == matrix.links - 1 and t.kind == "pooled" for link, t in matrix.blocks]
         self._heavy = np.array(on_outcome, dtype=bool)[self._term] & heavy_tails
         self.logs = self._centres.copy()
+        self._gain, self._last_slope = np.ones(len(terms)), np.zeros(len(terms))
         self._tail_weights, self._freedom = np.ones(matrix.width), np.zeros(matrix.width)
 
     @property
@@ -212,7 +213,10 @@ class _Spreads:
         slope = seen - expected - self._firmness * (self.logs - self._centres)
         curvature = expected + np.maximum(seen, expected) + self._firmness
         squares = (coefficients**2 + variances) * np.exp(-2 * self.logs)[self._term]
-        self.logs += damping * np.clip(slope / curvature, -0.5, 0.5)
+        # This curvature is an upper bound, so steps lengthen while they keep their direction.
+        onward = slope * self._last_slope > 0
+        self._gain, self._last_slope = np.where(onward, np.minimum(1.5 * self._gain, 5), 1), slope
+        self.logs += damping * np.clip(self._gain * slope / curvature, -0.5, 0.5)
         weights = (priors.TAIL_DEGREES + 1) / (priors.TAIL_DEGREES + squares)
         self._tail_weights += damping * self._heavy * (weights - self._tail_weights)
         return float(np.abs(np.log(self.precision / before)).max() / 2)

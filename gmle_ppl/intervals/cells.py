@@ -26,6 +26,7 @@ _MOST_EXPOSURES = 2000
 _LARGEST_LISTED = 20_000  # Strata with more observations than this share the last class.
 _FINE_UP_TO = 8
 _MOST_SPLITS = 12
+_MOST_VALUES = 128
 
 type Response = Callable[[FloatArray], FloatArray]
 """Maps values of K to their probabilities, values by response nodes."""
@@ -215,7 +216,10 @@ def _default_table(
         inside = (low < trials) & (trials <= high)
         ratios = np.sort(successes[inside] / np.maximum(trials[inside], 1))
         values = np.arange(low + 1.0, high + 1)
-        chance = response(values).T
+        # Neighbouring large values of K give X / K nearly one law, so a few stand for the rest.
+        starts = np.arange(0, values.size, -(-values.size // _MOST_VALUES))
+        chance = np.add.reduceat(response(values), starts).T
+        values = values[(starts + np.append(starts[1:], values.size)) // 2]
         cuts = [*cut_points(ratios, max(least, ratios.size // _MOST_SPLITS)), 1.0]
         below = [chance @ Binomial().cdf(cut, values[:, None], p) for cut in cuts]
         probabilities += list(np.diff(below, axis=0, prepend=0).reshape(len(cuts), -1))

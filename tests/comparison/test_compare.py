@@ -112,21 +112,16 @@ def test_a_skewed_cces_sample(real_table):
 
 
 def test_thornton_interval_covers_the_truth(real_table):
-    # Real response barely goes with HIV here, so response is made to fall with a village's rate.
-    people = real_table("thornton_hiv").query("hiv >= 0").groupby("village")["hiv"]
-    positive, everybody = people.sum().to_numpy(int), people.count().to_numpy(int)
-    rng, rate, covered = (
-        np.random.default_rng(1),
-        np.exp(-0.5 - 35 * positive / everybody),
-        np.zeros(2),
-    )
-    for _ in range(20):
-        successes = rng.binomial(positive, rate)
-        trials = successes + rng.binomial(everybody - positive, rate)
-        strata = gp.Strata(successes, trials, everybody, everybody)
-        intervals = gp.fit_gmle(strata).interval(), gp.naive(strata)
-        covered += [interval.low < 0.064 < interval.high for interval in intervals]
-    assert covered[0] >= stats.binom.ppf(0.002, 20, 0.95) > covered[1]
+    people = real_table("thornton_hiv").query("hiv >= 0").dropna(subset=["village", "got"])
+    strata = gp.Strata.from_respondents(people, outcome="hiv", strata="village", responded="got")
+    result = gp.compare(strata, by="village", target="finite", estimators=["gmle", "naive"])
+    assert result.table.loc["gmle", "low"] < people["hiv"].mean() < result.table.loc["gmle", "high"]
+    actual = people.groupby("village")["hiv"].mean().to_numpy()
+    ours, naive = (result.domain_table.xs(row, level="estimator") for row in ("gmle", "naive"))
+    covered = np.sum((ours["low"] - 1e-9 <= actual) & (actual <= ours["high"] + 1e-9))
+    assert covered >= stats.binom.ppf(0.002, actual.size, 0.95)
+    # Each village's own interval covers as well, but only by being much wider.
+    assert (ours["high"] - ours["low"]).mean() < 0.8 * (naive["high"] - naive["low"]).mean()
 
 
 def test_p_that_depends_on_kappa_is_not_pulled_toward_the_large_strata():
