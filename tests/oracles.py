@@ -66,8 +66,10 @@ def _conic(likelihood, counts, eta, floor):
     else:
         constraints = [cp.sum(weights) == 1, mean_log >= floor / total]
         problem, factor = cp.Problem(cp.Maximize(eta @ weights), constraints), 1
+    # The solver cannot always certify a range to its default of 1e-8, and no test needs that.
+    tolerances = {} if eta is None else {"tol_gap_abs": 1e-7, "tol_feas": 1e-7}
     try:
-        problem.solve(solver=cp.CLARABEL, time_limit=CONIC_SECONDS)
+        problem.solve(solver=cp.CLARABEL, time_limit=CONIC_SECONDS, **tolerances)
     except cp.SolverError:
         return np.nan
     return factor * problem.value if problem.status == cp.OPTIMAL else np.nan

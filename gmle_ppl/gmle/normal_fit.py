@@ -11,7 +11,15 @@ from gmle_ppl import priors
 from gmle_ppl._types import Atoms, FloatArray, IntArray
 from gmle_ppl.cells import Cells
 from gmle_ppl.families import Statistic
-from gmle_ppl.gmle.quadrature import STANDARD, Nodes, moments, place_nodes, root_of, score_maps
+from gmle_ppl.gmle.quadrature import (
+    STANDARD,
+    Nodes,
+    moments,
+    place_nodes,
+    root_of,
+    score_maps,
+    squared_distance,
+)
 from gmle_ppl.intervals.delta import Expansion
 from gmle_ppl.model import Model, shared
 from gmle_ppl.solvers.threads import one_blas_thread
@@ -26,6 +34,7 @@ _LONGEST_STEP = 1.0
 # The search ends when a step is this long in standard errors, and in the logarithm of a spread.
 _CLOSE, _CLOSE_SPREAD = 0.2, 0.02
 _CELLS_AT_ONCE = 4096
+_FAR = 4.0  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +167,8 @@ class _Likelihood:
             own = len(data)
             nodes = place_nodes(data, centres[:own, rows], root[:own, :own], modes)
             found[:, rows] = moments(nodes, links)
+        # One far stratum is for stage 2 to explain, and must not bend the normal of all the others.
+        counts = counts / np.maximum(squared_distance(found) / _FAR**2, 1) ** 1.5
         score = to_score @ found
         weighted, found = counts * score, counts * found
         information = to_information[:links] @ found + weighted[:links, None] * score

@@ -116,6 +116,11 @@ def moments(nodes: Nodes, links: int) -> FloatArray:
     return np.einsum("pin,qin->pqn", of_z, of_e.sum(axis=2)).reshape(_POWERS**2, -1)
 
 
+def squared_distance(found: FloatArray) -> FloatArray:
+    """Return each cell's mean of z^2 + e^2, or of z^2 with one link, from its `moments`."""
+    return found[2] if len(found) == _POWERS else found[2] + found[2 * _POWERS]
+
+
 def score_maps(root: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the linear maps from `moments` to the score, and to the rest of Louis's information.
 
