@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -44,5 +45,9 @@ def test_mypy_knows_the_names_and_their_types(tmp_path):
 def test_no_module_imports_itself_through_others():
     # import-linter compares siblings, so it misses a circle through a package's own __init__.
     graph = grimp.build_graph("gmle_ppl", cache_dir=None)
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    for expression in contracts["contracts"][-1]["ignored_imports"]:
+        for found in graph.find_matching_direct_imports(import_expression=expression):
+            graph.remove_import(**found)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert set(TopologicalSorter(imports).static_order()) == graph.modules

@@ -11,7 +11,6 @@ import pandas as pd
 from gmle_ppl._types import Eta, FloatArray, IntArray
 from gmle_ppl.data.keys import find_key, number_levels
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.strata import Strata
 from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.grouping import group_index
 from gmle_ppl.interval import Estimate
@@ -22,11 +21,11 @@ from gmle_ppl.target import Target
 _JOINT = ("log_likelihood", "gap", "method", "problems")
 
 
-def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
+def with_domains(sample: Any, by: Any) -> Any:
     """Return the sample with `by` in its specification, as a new key if it names none."""
     if by is None:
         return sample
-    if not isinstance(sample, Strata):
+    if sample.units != "strata":
         raise ValueError("by needs Strata; for Attempts, compare each group's own sample")
     names = [by] if isinstance(by, str) else by
     if (
@@ -44,7 +43,8 @@ def with_domains[S: Sample](sample: S, by: Any) -> S | Strata:
             f"by needs one value for each of the {len(sample):,} strata (those of size 0 are left "
             f"out); got shape {np.shape(values)}. Naming a column in keys avoids this."
         )
-    name = by.name if isinstance(getattr(by, "name", None), str) and by.name else "domain"
+    named = isinstance(by, pd.Series | pd.Index) and isinstance(by.name, str) and by.name
+    name = by.name if named else "domain"
     codes = number_levels(np.asarray(values, dtype=object))[0]
     while name in sample.keys:
         if np.array_equal(number_levels(sample.keys[name])[0], codes) and all(
@@ -80,7 +80,7 @@ def in_stratum_order(by: pd.Series, strata: Any, what: str) -> Any:
 
 def find_domains(sample: Sample) -> tuple[IntArray, list[Hashable]] | None:
     """Return each stratum's domain and the domains' labels, or None without `by`."""
-    if not (isinstance(sample, Strata) and sample.spec.by):
+    if not sample.spec.by:
         return None
     coded = [number_levels(sample.keys[name]) for name in sample.spec.by]
     codes, labels = coded[0]
