@@ -53,6 +53,11 @@ class Record:
     separate: Mapping[Hashable, Any] = field(default_factory=dict)
 
 
+class _SeparateDomains(dict[Hashable, Any]):
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"domains that were fitted alone have no {name}; refit with by=")
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Loaded(_Result):
     """Put before a class of results, this lets a `record` stand in for what it would work out."""
@@ -81,20 +86,16 @@ class _Loaded(_Result):
 
     @property
     def shown_ladder(self) -> pd.DataFrame | None:
-        if self.leading not in self.ladders:
-            if self.record.earlier:
-                return None
-            if (
-                self.whole is None
-                and self.leading == self.record.leading
-                and not self._is_bare(self.leading)
-            ):
-                return self.record.shown_ladder
+        row, record = self.leading, self.record
+        if row not in self.ladders and record.earlier:
+            return None
+        if row not in self.ladders and row == record.leading and self.whole is None:
+            return None if self._is_bare(row) else record.shown_ladder
         return super().shown_ladder
 
     @cached_property
     def domains(self) -> Any:
-        return self.record.separate or super().domains
+        return _SeparateDomains(self.record.separate) or super().domains
 
     @property
     def converged(self) -> bool:

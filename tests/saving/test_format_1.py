@@ -119,6 +119,11 @@ def test_a_posterior_has_the_same_strata_and_g(name):
     assert np.isfinite(posterior.prior_draws(5, rng=1)).all()
 
 
+def test_separate_domains_say_why_they_have_no_differences():
+    with pytest.raises(AttributeError, match="fitted alone have no difference; refit"):
+        load("format_1").domains.difference("north", "south")
+
+
 def test_labels_and_keys_keep_their_types():
     sample = load("format_1").sample
     assert sample.labels[2] == ("south", 1)

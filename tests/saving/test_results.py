@@ -83,6 +83,12 @@ def test_covariates_domains_assumptions_and_the_ladder_come_back(areas, round_tr
     pd.testing.assert_frame_equal(loaded.ladders["gmle"], areas.ladder(), check_exact=True)
 
 
+def test_differences_and_ranks_of_domains_are_computed_as_before(areas, round_trip):
+    ours, theirs = round_trip(areas).domains, areas.domains
+    pd.testing.assert_frame_equal(ours.difference(0, 20), theirs.difference(0, 20))
+    pd.testing.assert_frame_equal(ours.ranks(), theirs.ranks())
+
+
 def test_one_domain_can_be_saved_by_itself(areas, round_trip):
     assert round_trip(areas.domains[10]).label == 10
 
