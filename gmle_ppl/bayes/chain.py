@@ -181,7 +181,10 @@ def _pools(problem: Problem, components: int) -> Pools:
     kind = group_index([outcome.exposure > 0, *(np.rint(key / width) for key in keys)])
     slots = np.empty((1 << (2 * rows).bit_length(), 2), np.int64)
     table = aligned_table(components, rows + -rows % at.LANES)
-    return Pools(table, kind, origin * as_offset, float(width), slots)
+    # A binary outcome says a quarter as much of its link as a count or a measurement does.
+    of_outcome = 1 if problem.form.families[P] == at.BINOMIAL else 2
+    fineness = np.array([np.full(kind.size, 2), of_outcome * (outcome.exposure > 0)]) / width
+    return Pools(table, kind, np.array([origin * as_offset, 0 * origin]), fineness, slots)
 
 
 def _default_leaps(problem: Problem) -> int:
@@ -194,5 +197,5 @@ def _default_leaps(problem: Problem) -> int:
     vague_share = shares @ (1 + problem.response.total) ** -2.0
     observed = problem.cells.counts[: problem.form.seen].sum()
     # With terms the target leans less on G, and shorter moves measure faster.
-    length = 0.85 if problem.has_terms else 1.5
+    length = 0.55 if problem.has_terms else 1.5
     return int(np.clip(1 + length * np.sqrt(observed * vague_share), 6, 400))

@@ -28,7 +28,7 @@ OF_G = at.HYPERS + 3 * COMPONENTS - 1
 
 @njit(_nrt=False, error_model="numpy")
 def _of_mixture(form, work, pools, pooled, position, gradient):
-    return mixture_density((form, work, pools, pooled), position, gradient, position.size > 0)
+    return mixture_density((form, work, pools, pooled, False), position, gradient, position.size > 0)
 
 
 @njit(_nrt=False, error_model="numpy")

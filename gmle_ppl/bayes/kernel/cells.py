@@ -109,13 +109,15 @@ def pool(table: FloatArray, pools: Pools, poisson: bool) -> int:
 
     A pool has its cells' mean statistics and offsets. A Poisson exposure keeps the expected count.
     """
-    merged, kind, origin, width, slots = pools
+    merged, kind, origin, fineness, slots = pools
     size, mask = 0, slots.shape[0] - 1
     for slot in range(mask + 1):
         slots[slot, 1] = -1
     for c in range(kind.size):
-        key = kind[c] * _SCRAMBLE + int(np.rint((table[at.OFFSET, c] + origin[c]) / width))
-        key = (key * _SCRAMBLE + int(np.rint(table[at.OFFSET + P, c] / width))) * _SCRAMBLE
+        key = kind[c] * _SCRAMBLE
+        for link in range(2):
+            step = (table[at.OFFSET + link, c] + origin[link, c]) * fineness[link, c]
+            key = (key + int(np.rint(step))) * _SCRAMBLE
         slot = (key >> 32) & mask
         while slots[slot, 1] >= 0 and slots[slot, 0] != key:
             slot = (slot + 1) & mask

@@ -37,7 +37,7 @@ def advance(
     for draw in range(-1, draws.shape[0]):
         if draw >= 0:
             copy(position, start, start.size)
-            context = (form, work, pools.table, pooled)
+            context = (form, work, pools.table, pooled, tuning)
             acceptance = move_mixture(context, motion, components, tuning, rng)
             copy(start, position, start.size)
             if form.truncated:

@@ -101,14 +101,14 @@ class Form(NamedTuple):
 class Pools(NamedTuple):
     """A shorter `table` that stands in for the cells in the forces on G, if it has any columns.
 
-    Cells share a pool if they have the same `kind`, and their offsets, from `origin` in the rate,
-    round to the same multiples of `width`. `slots` is a hash table of keys and pools.
+    Cells share a pool if they have the same `kind`, and if in each link their offsets, from their
+    `origin`, round to the same multiple of 1 / `fineness`. `slots` is a hash table of the pools.
     """
 
     table: FloatArray
     kind: IntArray
     origin: FloatArray
-    width: float
+    fineness: FloatArray
     slots: IntArray
 
 

@@ -25,7 +25,7 @@ def mixture_density(context: Any, position: FloatArray, gradient: FloatArray, ex
     negligible, components. The move stays exact under such forces, since the density that accepts
     it is exact.
     """
-    form, work, pools, pooled = context
+    form, work, pools, pooled, tuning = context
     table, atoms, hypers = work.table, work.atoms, work.hypers
     value, components = _unpack(form, position, hypers, atoms), atoms.shape[1]
     while not exact and components > 1 and atoms[at.LOG_WEIGHT, components - 1] < form.negligible:
@@ -41,7 +41,8 @@ def mixture_density(context: Any, position: FloatArray, gradient: FloatArray, ex
         elif part == 2:
             source, stop = pools, pooled
         found = mix(source, start, stop, atoms, components, form, part == 2 or not pooled)
-        if part == 1:
+        # Shorter steps cannot lessen the pools' error, so tuning does not count it.
+        if part == (2 if pooled and tuning else 1):
             value += found
         elif part == 0 and form.truncated:
             value += _add_unseen(table, found, atoms)
