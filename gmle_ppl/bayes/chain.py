@@ -12,7 +12,7 @@ from gmle_ppl.gmle.normal_fit import fit_normal
 from gmle_ppl.grouping import group_index
 
 _FIRST_STEP = 0.4
-_REGRESSION_LEAPS = (4, 8)  # the outcome's effects matter more to a target, and cost less
+_REGRESSION_LEAPS = (3, 10)  # the outcome's effects matter more to a target, and cost less
 _MOST_WHITENED = 400
 _LEAST_EIGENVALUE = 0.02
 _POOL_WIDTH = 3.5
@@ -197,5 +197,5 @@ def _default_leaps(problem: Problem) -> int:
     vague_share = shares @ (1 + problem.response.total) ** -2.0
     observed = problem.cells.counts[: problem.form.seen].sum()
     # With terms the target leans less on G, and shorter moves measure faster.
-    length = 0.55 if problem.has_terms else 1.5
+    length = 0.45 if problem.has_terms else 1.5
     return int(np.clip(1 + length * np.sqrt(observed * vague_share), 6, 400))

@@ -28,7 +28,7 @@ from gmle_ppl.bayes.targets import Reading
 from gmle_ppl.bayes.units import Allocator, unit_groups, unit_stream
 from gmle_ppl.progress import progress_bar
 
-_TUNE = 100
+_TUNE = 70
 _FIRST_DRAWS = 300
 _MAX_DRAWS = 20_000
 _MAX_STORED = 50_000_000  # numbers, over all chains
@@ -174,7 +174,7 @@ class Run:
                     chain.leaps = min(2 * chain.leaps, _MAX_LEAPS)
                 return False
             room = min(_MAX_DRAWS, _MAX_STORED // self._kept[:, 0].size) - kept
-            more = min(ceil(kept * np.clip(1.1 * shortfall - 1, 0.2, 1)), room, self._draws_left)
+            more = min(ceil(kept * np.clip(1.1 * shortfall - 1, 0.15, 0.5)), room, self._draws_left)
         return True
 
     def _stored(self, draws: FloatArray) -> Mixtures:

@@ -13,7 +13,7 @@ from gmle_ppl.bayes.kernel.compiling import compiled, spliced
 from gmle_ppl.bayes.kernel.layout import Motion
 from gmle_ppl.bayes.kernel.numerics import normal
 
-_TARGET_ACCEPTANCE = 0.8
+_TARGET_ACCEPTANCE = 0.88
 _LEAST_CURVATURE = 0.1
 # The hyperparameters move all atoms at once. Slower atoms resist them less, and allow longer steps.
 _COMPONENT_PACE = 0.5
