@@ -16,8 +16,6 @@ _REGRESSION_LEAPS = (3, 10)  # the outcome's effects matter more to a target, an
 _MOST_WHITENED = 400
 _LEAST_EIGENVALUE = 0.02
 _POOL_WIDTH = 3.5
-_FIRST_MOVE_TERMS = 1_500_000
-"""Dear moves start short. Data with many cells have large counts, and seldom need long ones."""
 
 
 class Start:
@@ -106,11 +104,13 @@ class Chain:
 
     def __init__(self, start: Start, components: int, rng: np.random.Generator) -> None:
         self.start, self.problem, self.rng = start, start.problem, rng
-        self._place(start.position(components, rng), components)
+        self.leaps = _default_leaps(self.problem)
+        self._allocate(components)
+        self.move_to(start.position(components, rng))
 
-    def _place(self, position: FloatArray, components: int) -> None:
+    def _allocate(self, components: int) -> None:
         problem, counts = self.problem, self.problem.columns[at.COUNT]
-        self.position, self.components = position, components
+        self.components = components
         self.form, self.terms, table, members = problem.for_kernel(
             components, np.arange(counts.size), counts
         )
@@ -123,20 +123,24 @@ class Chain:
             size = terms.prior.shape[1] + terms.term_of.size
             self._motions.append(_motion(size, self.start.whitening[link], _REGRESSION_LEAPS[link]))
         self._motions.append(_motion(at.HYPERS + 3 * components - 1, np.empty((0, 0)), 0))
-        self.leaps = 1
-        self.run(0, tuning=False)
-        self.leaps = min(_default_leaps(problem), max(_FIRST_MOVE_TERMS // self._leap_cost, 1))
 
-    @property
-    def _leap_cost(self) -> int:
-        pools = np.count_nonzero(self.pools.table[at.COUNT])
-        # The sticks cost about as much as 32 cells.
-        return int((pools or len(self.problem.cells)) + 32) * self.components
+    def move_to(self, position: FloatArray) -> None:
+        """Take a new position, and give the table its offsets."""
+        self.position, problem, table = position, self.problem, self.work.table
+        if problem.has_terms:
+            rows = np.arange(table.shape[1]).clip(max=len(problem.cells) - 1)
+            offsets = np.array(problem.offsets(problem.mixtures(position).effect, rows))
+            table[at.OFFSET : at.FACTOR + 2] = np.vstack([offsets, np.exp(offsets)])
 
     @property
     def cost(self) -> int:
         """The work in one draw, in likelihood terms. Unlike a clock, it keeps runs reproducible."""
-        return self._leap_cost * self.leaps + 4 * self.work.table.size
+        pools = int(np.count_nonzero(self.pools.table[at.COUNT]))
+        # The sticks cost about as much as 32 cells.
+        leap = (
+            (pools if self.problem.has_terms else len(self.problem.cells)) + 32
+        ) * self.components
+        return leap * self.leaps + 4 * self.work.table.size
 
     def run(self, draws: int, *, tuning: bool) -> FloatArray:
         """Return the next positions, one a row, each followed by its chance of acceptance."""
@@ -156,7 +160,8 @@ class Chain:
         free = self.problem.split(wider)
         for name, values in self.problem.split(self.position).items():
             free[name][: values.size] = values
-        self._place(wider, components)
+        self._allocate(components)
+        self.move_to(wider)
 
 
 def _motion(size: int, whitening: FloatArray, leaps: int) -> Motion:

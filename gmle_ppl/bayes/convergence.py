@@ -13,12 +13,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.families import Family
 
 MAX_R_HAT = 1.01
 MIN_BULK_ESS = 1000
 MIN_TAIL_ESS = 400
 MIN_DOMAIN_ESS = 400
 MAX_LAST_STICK_WEIGHT = 0.01
+_RESOLUTION = 2e-4  # of the standard deviation of one person's outcome
 
 FIRST_COMPONENTS = 20
 MODEL_COMPONENTS = 32
@@ -87,11 +89,20 @@ def diagnose(draws: FloatArray) -> dict[str, float]:
     }
 
 
-def diagnose_domains(draws: FloatArray) -> dict[str, float]:
-    """Return the worst of each diagnostic over the last axis, if there are several domains."""
-    if draws.shape[-1] == 1:
+def agree(draws: FloatArray, family: Family) -> bool:
+    """Whether all draws lie so close together that more of them could not change a table.
+
+    Tens of millions of observations pin G's atoms, so that each chain keeps an arrangement of its
+    own, and R-hat stays high. The target then differs between chains only in the fifth decimal.
+    """
+    return bool(draws.var() < _RESOLUTION**2 * family.variance(draws.mean()))
+
+
+def diagnose_domains(draws: FloatArray, family: Family) -> dict[str, float]:
+    """Return the worst of each diagnostic over the domains, if there are several to judge."""
+    domains = np.moveaxis(draws, -1, 0) if draws.shape[-1] > 1 else []
+    if not (found := [diagnose(domain) for domain in domains if not agree(domain, family)]):
         return {}
-    found = [diagnose(domain) for domain in np.moveaxis(draws, -1, 0)]
     return {
         f"domain_{name}": worst(each[name] for each in found)
         for name, worst in (("r_hat", max), ("ess_bulk", min), ("ess_tail", min))

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl._version import __version__
-from gmle_ppl.bayes.convergence import MAX_LAST_STICK_WEIGHT, MIN_BULK_ESS, diagnose, shortfalls
+from gmle_ppl.bayes.convergence import (
+    MAX_LAST_STICK_WEIGHT,
+    MIN_BULK_ESS,
+    agree,
+    diagnose,
+    shortfalls,
+)
 from gmle_ppl.bayes.targets import Targets
 from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
@@ -132,11 +138,16 @@ class DrawnFit(Fit):
         }
 
     @property
+    def _agrees(self) -> bool:
+        return agree(self._mean_p, self.sample.statistics["p"].family)
+
+    @property
     def problems(self) -> tuple[str, ...]:
         """A short phrase for each diagnostic that failed."""
         found = self.diagnostics
         wanted = self.trace["posterior"].attrs.get("target_ess", MIN_BULK_ESS)
-        failed = [phrase for phrase, need in shortfalls(found, wanted).items() if not need < 1]
+        judged = {name: v for name, v in found.items() if name != "r_hat" or not self._agrees}
+        failed = [phrase for phrase, need in shortfalls(judged, wanted).items() if not need < 1]
         if found["divergences"]:
             failed.append(f"divergences: {found['divergences']}")
         if found.get("last_stick_weight", 0) >= MAX_LAST_STICK_WEIGHT:
@@ -153,6 +164,8 @@ class DrawnFit(Fit):
         """A few words for the table."""
         if self.problems:
             return f"not converged: {', '.join(self.problems)}"
+        if self._agrees:
+            return f"all draws lie within {np.ptp(self._mean_p):.1g} of each other"
         return "R-hat {r_hat:.3f}, {ess_bulk:,.0f} effective draws".format(**self.diagnostics)
 
     def checks(self, seed: int) -> list[Check]:

@@ -66,13 +66,16 @@ def _fit(
             f'"p" needs one entry for each of {len(sample):,} strata; got shape {shape}'
         )
     groups = run_nuts(model, settings, np.random.default_rng(rng), target_accept)
-    posterior, (low, high) = groups["posterior"], sample.statistics["p"].family.bounds
+    posterior, family = groups["posterior"], sample.statistics["p"].family
+    low, high = family.bounds
     if not ((posterior["p"] >= low) & (posterior["p"] <= high)).all():
         raise ValueError(f'"p" must lie between {low:g} and {high:g}, but some of its draws do not')
     if model.observed_RVs and not model.potentials:
         groups |= _log_likelihood(model, posterior, sample)
     targets = _StratumTargets(posterior)
-    groups["sample_stats"].attrs |= diagnose_domains(targets.draws(judged_target(sample), 1))
+    groups["sample_stats"].attrs |= diagnose_domains(
+        targets.draws(judged_target(sample), 1), family
+    )
     if "mean_p" in posterior:
         posterior = posterior.rename(mean_p="model_mean_p")
     groups["posterior"] = posterior.assign(mean_p=(DRAW, targets.draws(sample.target, 1)[..., 0]))

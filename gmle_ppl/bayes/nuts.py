@@ -100,7 +100,6 @@ def sample_nuts(
         trace["posterior"].dataset["mean_p"].values = posterior.targets.draws(sample.target, 1)[
             ..., 0
         ]
-    trace["sample_stats"].attrs |= diagnose_domains(
-        posterior.targets.draws(judged_target(sample), 1)
-    )
+    domains = posterior.targets.draws(judged_target(sample), 1)
+    trace["sample_stats"].attrs |= diagnose_domains(domains, problem.outcome.family)
     return posterior

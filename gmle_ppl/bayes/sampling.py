@@ -14,6 +14,7 @@ from gmle_ppl.bayes.chain import Chain, Start
 from gmle_ppl.bayes.convergence import (
     FIRST_COMPONENTS,
     Settings,
+    agree,
     diagnose,
     diagnose_domains,
     shortfalls,
@@ -34,8 +35,6 @@ _MAX_DRAWS = 20_000
 _MAX_STORED = 50_000_000  # numbers, over all chains
 _BUDGET = 3 * 10**11  # likelihood terms, over all chains
 _BLOCK_COST = 10**8  # Python regains control, and so hears Ctrl-C, after this many terms
-_UNSETTLED_R_HAT = 1.05
-_MAX_LEAPS = 1000
 
 
 def mixture_trace(
@@ -53,15 +52,18 @@ def mixture_trace(
 def run_chains(problem: Problem, settings: Settings, rng: np.random.Generator) -> "Run":
     """Run the compiled sampler. Its draws do not depend on the number of cores."""
     components, cells = settings.components or FIRST_COMPONENTS, len(problem.cells)
-    if not _affordable(cells, components, settings):
+    # A draw passes four times over a table of the cells.
+    least = settings.chains * (_TUNE + _FIRST_DRAWS) * 4 * cells * (at.ODDS + components)
+    if least > _BUDGET and not settings.draws:
         raise ValueError(
             f"the posterior of {cells:,} distinct strata would take more than a few minutes; "
             "leave it out with posterior=False, or use fewer covariates"
         )
     start, seed = Start(problem), int(rng.integers(2**31))
+    chains = [Chain(start, components, stream) for stream in rng.spawn(settings.chains)]
     with compile_notice(settings.progress):
         # Compiling in the main thread, and not in a worker, lets Ctrl-C stop it.
-        chains = [Chain(start, components, stream) for stream in rng.spawn(settings.chains)]
+        chains[0].run(0, tuning=False)
     with (
         ThreadPoolExecutor(min(settings.cores or os.cpu_count() or 1, settings.chains)) as pool,
         progress_bar("Sampling the posterior", None, enabled=settings.progress) as report,
@@ -70,14 +72,6 @@ def run_chains(problem: Problem, settings: Settings, rng: np.random.Generator) -
         while not (run.tune() and run.sample()):
             pass
     return run
-
-
-def _affordable(cells: int, components: int, settings: Settings) -> bool:
-    """Whether the budget pays for the shortest run. A draw passes four times over a table."""
-    draws = (_TUNE if settings.tune is None else settings.tune) + (settings.draws or _FIRST_DRAWS)
-    return settings.chains * draws * 4 * cells * (at.ODDS + components) < _BUDGET or bool(
-        settings.draws
-    )
 
 
 class Run:
@@ -162,17 +156,13 @@ class Run:
             if self._widen(problem.mixtures(found[..., :-1])):
                 return False
             self._kept, self.reading = np.hstack([self._kept, found]), Reading.join(readings)
-            self._domains = diagnose_domains(self.reading.draws)
-            diagnostics = diagnose(self.reading.draws @ self._shares) | self._domains
-            shortfall = max(shortfalls(diagnostics, settings.target_ess).values())
+            family, mean_p = problem.outcome.family, self.reading.draws @ self._shares
+            self._domains = diagnose_domains(self.reading.draws, family)
+            diagnostics = ({} if agree(mean_p, family) else diagnose(mean_p)) | self._domains
+            shortfall = max(shortfalls(diagnostics, settings.target_ess).values(), default=0)
             if settings.draws or shortfall < 1:
                 break
             kept = self._kept.shape[1]
-            unsettled = diagnostics["r_hat"] > _UNSETTLED_R_HAT
-            if unsettled and chains[0].leaps < _MAX_LEAPS and self._draws_left > 10 * kept:
-                for chain in chains:
-                    chain.leaps = min(2 * chain.leaps, _MAX_LEAPS)
-                return False
             room = min(_MAX_DRAWS, _MAX_STORED // self._kept[:, 0].size) - kept
             more = min(ceil(kept * np.clip(1.1 * shortfall - 1, 0.15, 0.5)), room, self._draws_left)
         return True

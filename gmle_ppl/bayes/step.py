@@ -56,6 +56,7 @@ class GibbsHMC(BlockedStep):
         free = self._start.problem.split(self._chain.position)
         for name in free.keys() & point.keys():
             free[name][:] = point[name]
+        self._chain.move_to(self._chain.position)
         draw = self._chain.run(1, tuning=self.tune)[0]
         variables = {name: values.copy() for name, values in free.items() if name in point}
         if "population_z" in point:

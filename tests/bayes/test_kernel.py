@@ -14,6 +14,7 @@ import gmle_ppl as gp
 from gmle_ppl.bayes.chain import Chain, Start
 from gmle_ppl.bayes.kernel import compiling, numerics
 from gmle_ppl.bayes.kernel import layout as at
+from gmle_ppl.bayes.kernel.cells import pool
 from gmle_ppl.bayes.kernel.mixture import mixture_density
 from gmle_ppl.bayes.kernel.regression import lay_out_members, regression_density
 from gmle_ppl.bayes.model import build_model
@@ -28,7 +29,9 @@ OF_G = at.HYPERS + 3 * COMPONENTS - 1
 
 @njit(_nrt=False, error_model="numpy")
 def _of_mixture(form, work, pools, pooled, position, gradient):
-    return mixture_density((form, work, pools, pooled, False), position, gradient, position.size > 0)
+    return mixture_density(
+        (form, work, pools, pooled, False), position, gradient, position.size > 0
+    )
 
 
 @njit(_nrt=False, error_model="numpy")
@@ -36,6 +39,11 @@ def _of_regression(form, work, filled, link, terms, entries, gradient):
     size = lay_out_members(form, work, filled, link, 0.0)
     context = (terms, work.members, work.given, size, form.families[link])
     return regression_density(context, entries, gradient, size > 0)
+
+
+@njit(_nrt=False, error_model="numpy")
+def _pool(table, pools):
+    return pool(table, pools, table.size > 0)
 
 
 def chain_of(sample, **prior):
@@ -64,8 +72,7 @@ def test_density_of_g_is_the_pymc_model_s_and_the_gradient_is_its_own(any_sample
     model = build_model(problem, COMPONENTS)
     reference = model.compile_fn(model.logp(), inputs=model.value_vars, mode="FAST_COMPILE")
     for position in problem.draw_prior(COMPONENTS, 6, np.random.default_rng(0)):
-        chain.position = position
-        chain.run(0, tuning=False)
+        chain.move_to(position)
         value, gradient = density(position[:OF_G])
         value += sum(v for name, v in problem.log_priors(position).items() if name.count("_") == 2)
         point = problem.split(position) | {"population_z": np.zeros(())}
@@ -117,9 +124,9 @@ def test_force_of_the_pools_is_near_the_exact_one():
     keys["b"] = rng.integers(0, 12, 3000).astype(str)
     trials = rng.poisson(0.3 * size)
     chain = chain_of(gp.Strata(rng.binomial(trials, 0.4), trials, size=size, keys=keys))
-    pools = np.count_nonzero(chain.pools.table[at.COUNT])
+    pools = _pool(chain.work.table, chain.pools)
     assert pools < len(chain.problem.cells) / 5
-    assert chain.pools.table[at.COUNT].sum() == 3000
+    assert chain.pools.table[at.COUNT, :pools].sum() == 3000
     exact, pooled = (density_of_g(chain, each)(chain.position[:OF_G])[1] for each in (0, pools))
     assert np.linalg.norm(pooled - exact) < 0.05 * np.linalg.norm(exact)
 

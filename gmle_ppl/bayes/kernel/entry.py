@@ -12,7 +12,7 @@ from gmle_ppl.bayes.kernel.gibbs import draw_unseen, sweep
 from gmle_ppl.bayes.kernel.hamiltonian import copy
 from gmle_ppl.bayes.kernel.layout import RATE, Form, Motion, P, Pools, Terms, Workspace
 from gmle_ppl.bayes.kernel.mixture import move_mixture
-from gmle_ppl.bayes.kernel.regression import move_regression, set_effects, set_offsets
+from gmle_ppl.bayes.kernel.regression import move_regression, set_offsets
 
 
 @entry_point
@@ -29,37 +29,28 @@ def advance(
 ) -> None:
     """Fill each row of `draws` with the next position, and the chance that G's move was accepted.
 
-    The `motions` are those of the two links and of G.
+    The `motions` are those of the two links and of G. The table must have the present offsets.
     """
     table, components, motion = work.table, work.atoms.shape[1], motions[2]
-    start, pooled, filled, acceptance = motion.dynamics[at.START], 0, 0, 0.0
-    # The round before the first draw only sets the offsets and the pools.
-    for draw in range(-1, draws.shape[0]):
-        if draw >= 0:
-            copy(position, start, start.size)
-            context = (form, work, pools.table, pooled, tuning)
-            acceptance = move_mixture(context, motion, components, tuning, rng)
-            copy(start, position, start.size)
-            if form.truncated:
-                draw_unseen(table, rng)
-            filled = allocate(table, work.members, rng)
-        first = start.size
+    start, poisson = motion.dynamics[at.START], form.families[RATE] == at.POISSON
+    for draw in range(draws.shape[0]):
+        pooled = pool(table, pools, poisson) if pools.table.shape[1] else 0
+        copy(position, start, start.size)
+        context = (form, work, pools.table, pooled, tuning)
+        draws[draw, position.size] = move_mixture(context, motion, components, tuning, rng)
+        copy(start, position, start.size)
+        if form.truncated:
+            draw_unseen(table, rng)
+        filled, first = allocate(table, work.members, rng), start.size
         for link in range(2):
             own, last = terms[link], first + motions[link].dynamics.shape[1] - 1
             scores, first = position[first:last], last
             if scores.size:
-                if draw >= 0:
-                    move_regression(
-                        form, work, filled, link, own, motions[link], position, scores, tuning, rng
-                    )
-                set_effects(own, scores)
-                set_offsets(own, link, table)
-        if pools.table.shape[1]:
-            pooled = pool(table, pools, form.families[RATE] == at.POISSON)
-        if draw >= 0:
-            sweep(form, position, work, filled, rng)
-            copy(position, draws[draw], position.size)
-            draws[draw, position.size] = acceptance
+                move_regression(
+                    form, work, filled, link, own, motions[link], position, scores, tuning, rng
+                )
+        sweep(form, position, work, filled, rng)
+        copy(position, draws[draw], position.size)
 
 
 @entry_point

@@ -43,16 +43,6 @@ def set_offsets(terms: Terms, link: int, table: FloatArray) -> None:
 
 
 @compiled
-def set_effects(terms: Terms, scores: FloatArray) -> None:
-    """Set the effects from a link's part of a position."""
-    spreads = terms.prior.shape[1] - 1
-    for j in range(terms.term_of.size):
-        term = terms.term_of[j]
-        spread = exp(terms.prior[at.MEAN, 1 + term] + terms.prior[at.SD, 1 + term] * scores[term])
-        terms.effects[at.EFFECT, j] = spread * scores[spreads + j]
-
-
-@compiled
 def _spread(terms: Terms, entries: FloatArray, j: int) -> tuple[float, float]:
     """Return an effect's spread, and the share of its prior variance that the data leave."""
     term = 1 + terms.term_of[j]
@@ -156,3 +146,4 @@ def move_regression(
     work.hypers[centre] += change
     for h in range(work.atoms.shape[1]):
         work.atoms[at.LINK + link, h] += change
+    set_offsets(terms, link, work.table)
