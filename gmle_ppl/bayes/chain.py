@@ -11,7 +11,7 @@ from gmle_ppl.bayes.problem import Problem, Regression, aligned_table
 from gmle_ppl.gmle.normal_fit import fit_normal
 from gmle_ppl.grouping import group_index
 
-_FIRST_STEP = 0.4
+_FIRST_STEP = 1.0  # too long, since tuning shortens a step far faster than it lengthens one
 _REGRESSION_LEAPS = (3, 10)  # the outcome's effects matter more to a target, and cost less
 _MOST_WHITENED = 400
 _LEAST_EIGENVALUE = 0.02
@@ -172,24 +172,27 @@ def _pools(problem: Problem, components: int) -> Pools:
     """Say which cells may pool. Without terms they are as few as they can be already.
 
     Pooling hides a variance of width^2 / 12 in the offsets, and the data know G's variance to about
-    1 / sqrt(n). So the width shrinks as the fourth root of n.
+    1 / sqrt(n). So the width shrinks as the fourth root of n. It also shrinks with a cell's own
+    standard error, since precise cells see finer detail in G.
     """
-    response, outcome = problem.response, problem.outcome
-    rows = len(problem.cells) * problem.has_terms
+    response, outcome, rows = problem.response, problem.outcome, len(problem.cells) * problem.has_terms
     width = _POOL_WIDTH / problem.cells.counts[: problem.form.seen].sum() ** 0.25
-    # A Poisson exposure acts as an offset, unless there is a floor.
-    as_offset = problem.form.families[RATE] == at.POISSON and not problem.form.floored
-    origin = np.log(response.exposure.clip(1e-300))
-    root = np.sqrt(outcome.exposure.clip(1))
-    keys = [response.total, origin * (not as_offset), problem.floors.clip(-at.FURTHEST_LINK)]
-    keys += [2 * root, 2 * outcome.total / root]
-    kind = group_index([outcome.exposure > 0, *(np.rint(key / width) for key in keys)])
+    # A binary outcome says a quarter as much of its link as a count or a measurement does.
+    precision = (4 + outcome.exposure) / (4 if problem.form.families[P] == at.BINOMIAL else 1)
+    fineness = np.sqrt([4 + response.total, precision * (outcome.exposure > 0)]) / width
+    root, origin = np.sqrt(outcome.exposure.clip(1)), np.zeros_like(fineness)
+    keys = [response.total, 2 * root / width, 2 * outcome.total / root / width]
+    keys.append(problem.floors.clip(-at.FURTHEST_LINK) * fineness[RATE])
+    poisson = problem.form.families[RATE] == at.POISSON
+    if poisson and not problem.form.floored:
+        origin[RATE] = np.log(response.exposure)
+    else:
+        rest = response.exposure if poisson else response.exposure - response.total + 0.5
+        keys.append(np.log(rest) * fineness[RATE])
+    kind = group_index([outcome.exposure > 0, *map(np.rint, keys)])
     slots = np.empty((1 << (2 * rows).bit_length(), 2), np.int64)
     table = aligned_table(components, rows + -rows % at.LANES)
-    # A binary outcome says a quarter as much of its link as a count or a measurement does.
-    of_outcome = 1 if problem.form.families[P] == at.BINOMIAL else 2
-    fineness = np.array([np.full(kind.size, 2), of_outcome * (outcome.exposure > 0)]) / width
-    return Pools(table, kind, np.array([origin * as_offset, 0 * origin]), fineness, slots)
+    return Pools(table, kind, origin, fineness, slots)
 
 
 def _default_leaps(problem: Problem) -> int:

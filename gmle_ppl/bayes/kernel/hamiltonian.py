@@ -13,7 +13,7 @@ from gmle_ppl.bayes.kernel.compiling import compiled, spliced
 from gmle_ppl.bayes.kernel.layout import Motion
 from gmle_ppl.bayes.kernel.numerics import normal
 
-_TARGET_ACCEPTANCE = 0.88
+_TARGET_ACCEPTANCE, _GAIN = 0.88, 0.2
 _LEAST_CURVATURE = 0.1
 # The hyperparameters move all atoms at once. Slower atoms resist them less, and allow longer steps.
 _COMPONENT_PACE = 0.5
@@ -53,7 +53,7 @@ def hamiltonian_move(density: Callable[..., float]) -> Any:
                     break
                 copy(start, proposal, start.size)
         if tuning:
-            motion.step[0] *= exp(0.1 * (acceptance - _TARGET_ACCEPTANCE))
+            motion.step[0] *= exp(_GAIN * (acceptance - _TARGET_ACCEPTANCE))
         return acceptance
 
     return spliced(move)
