@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 import gmle_ppl as gp
 from benchmarks.designs import normal, reference_table
@@ -87,9 +88,23 @@ def against_mrp(rng):
     strata = _cces(_KEYS)
     states = strata.target.replace(domains=np.unique(strata.keys["state"], return_inverse=True)[1])
     apart = np.abs(fit_mrp(strata).estimates(states, 1) - draws.mean(axis=(0, 1))).max()
-    # A run that restarts takes twice as long, so a few runs give no steady median.
+    # The number of draws varies from run to run, so a few runs give no steady median.
     seconds, converged = _compare_seconds(partial(_cces, _KEYS), 11, rng, by="state")
     yield slow, seconds, converged, slow / seconds, apart
+
+
+def two_keys(rng, rows=5000):
+    """Two crossed keys with ever more levels, on the same number of people."""
+    first = None
+    for levels in (100, 300, 1000):
+        codes = rng.integers(levels, size=(2, rows))
+        outcome = rng.binomial(1, expit(sum(rng.normal(0, 0.5, levels)[each] for each in codes)))
+        pairs, stratum, people = np.unique(codes, axis=1, return_inverse=True, return_counts=True)
+        keys = dict(zip("ab", pairs.astype(str), strict=True))
+        strata = gp.Strata(np.bincount(stratum, outcome), people, size=100 * people, keys=keys)
+        fit, seconds = timed(gp.fit_dp, strata, rng=rng, cores=2)
+        first = first or seconds
+        yield levels, "yes" if fit.converged else "no", seconds, seconds / first
 
 
 def from_cold():
@@ -127,6 +142,7 @@ def at_scale(rng):
         (100_000, 3, 1, 0),
         (1_000_000, None, 1, 0),
         (1_000, None, 1000, 0),
+        (1_000_000, None, 1000, 0),
         (30_000, None, 0.2, 300),
     ]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -142,6 +158,7 @@ def main():
     print_table(["strata", "response", "areas", "converged", "seconds", "peak MB"], at_scale(rng))
     print_table(["first run: seconds", "second run", "ratio"], from_cold())
     print_table(["`compare`", "seconds", "converged", "times the example"], against_example(rng))
+    print_table(["levels in each of two keys", "converged", "seconds", "ratio"], two_keys(rng))
     header = ["data", "textbook: seconds", "ESS/s", "fit_dp: seconds", "ESS/s", "ratio"]
     print_table(header, against_textbook(rng))
     if "GMLE_PPL_REFERENCE_DATA" in os.environ:

@@ -175,7 +175,11 @@ def _pools(problem: Problem, components: int) -> Pools:
     1 / sqrt(n). So the width shrinks as the fourth root of n. It also shrinks with a cell's own
     standard error, since precise cells see finer detail in G.
     """
-    response, outcome, rows = problem.response, problem.outcome, len(problem.cells) * problem.has_terms
+    response, outcome, rows = (
+        problem.response,
+        problem.outcome,
+        len(problem.cells) * problem.has_terms,
+    )
     width = _POOL_WIDTH / problem.cells.counts[: problem.form.seen].sum() ** 0.25
     # A binary outcome says a quarter as much of its link as a count or a measurement does.
     precision = (4 + outcome.exposure) / (4 if problem.form.families[P] == at.BINOMIAL else 1)

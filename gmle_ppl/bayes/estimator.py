@@ -67,7 +67,7 @@ def _fit(
         )
     groups = run_nuts(model, settings, np.random.default_rng(rng), target_accept)
     posterior, family = groups["posterior"], sample.statistics["p"].family
-    low, high = family.bounds
+    low, high = sample.bounds["p"]
     if not ((posterior["p"] >= low) & (posterior["p"] <= high)).all():
         raise ValueError(f'"p" must lie between {low:g} and {high:g}, but some of its draws do not')
     if model.observed_RVs and not model.potentials:

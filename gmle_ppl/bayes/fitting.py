@@ -60,7 +60,7 @@ def fit_dp(
         `draws` and `tune` count for each chain. Without `draws`, "auto" samples until mean p has
         converged or its budget is spent, and "nuts" takes 1,000.
     components
-        Where to truncate the sticks. By default it grows from 24, as far as 256, while the last
+        Where to truncate the sticks. By default it grows from 20, as far as 256, while the last
         stick holds 1% of the weight.
     target_ess
         The effective number of draws of mean p at which "auto" stops, and which `converged` asks.

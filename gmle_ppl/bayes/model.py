@@ -162,7 +162,7 @@ def _target(problem: Problem, membership: Any, p: Any, score: Any) -> Any:
     mean = (membership * p).sum(axis=-1, keepdims=True)
     variance = (membership * (p - mean) ** 2).sum(axis=-1)
     spread = pt.sqrt((squares * variance).sum() + 1e-30)
-    return pt.clip((share * mean[..., 0]).sum() + spread * score, *problem.outcome.family.bounds)
+    return pt.clip((share * mean[..., 0]).sum() + spread * score, *problem.sample.bounds["p"])
 
 
 def _describe(problem: Problem) -> str:

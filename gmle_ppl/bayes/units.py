@@ -161,4 +161,4 @@ class InformedTargets(Targets):
             change = gaps[chain, start + members.draw] * slopes[groups.unit[members.group]]
             start += members.ends.size - 1
             p = members.p + change * groups.at_hand
-            yield members._replace(p=p.clip(*self._plain.problem.outcome.family.bounds))
+            yield members._replace(p=p.clip(*self._plain.problem.sample.bounds["p"]))

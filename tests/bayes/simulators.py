@@ -5,6 +5,7 @@ from scipy import stats
 from scipy.special import expit
 
 import gmle_ppl as gp
+from gmle_ppl.families import Normal, Poisson, Statistic
 from gmle_ppl.limits import MAX_COUNT
 from gmle_ppl.model import model_of
 from gmle_ppl.priors import TAIL_DEGREES
@@ -15,6 +16,7 @@ MODELS = (
     "Model (i), covariates",
     "Model (ii), covariates",
     "Model (ii), sizes and a floor",
+    "Model (ii), normal outcome, covariates",
     "attempts, censored",
     "attempts, truncated",
 )
@@ -27,6 +29,21 @@ _FLOOR = 0.8
 # The default prior for a Poisson rate looks at the data, so here its centre is stated. Narrower
 # centres make data with no observations, which the package refuses, rare.
 PRIOR = gp.DPPrior(rate_centre=(0.3, 0.7), p_centre=(0, 1.5))
+
+
+MEASUREMENT = Normal(centre=50, scale=10, sd=15)
+
+
+class Measured(gp.Strata):
+    """Strata with a normal outcome of known scale, which only some of the respondents give."""
+
+    def __init__(self, strata, total, exposure):
+        super().__init__(strata.successes, strata.trials, size=strata.size, keys=strata.keys)
+        self.measured = Statistic(MEASUREMENT, total, exposure)
+
+    @property
+    def statistics(self):
+        return {"rate": Statistic(Poisson(), self.trials, self.size), "p": self.measured}
 
 
 def draw_mixture(prior, components, rng):
@@ -63,7 +80,7 @@ def simulate(model, units, rng):
         _offsets(terms.response, False, exposure, rng),
         _offsets(terms.outcome, True, exposure, rng),
     )
-    p = expit(p_link + b)
+    p = (MEASUREMENT.mean if "normal" in model else expit)(p_link + b)
     if frame.invited is None:
         trials = rng.poisson(exposure * np.maximum(np.exp(rate_link + a), frame.spec.min_rate))
     else:
@@ -72,6 +89,12 @@ def simulate(model, units, rng):
         # Selecting on the data alone leaves every posterior, and so the ranks, as they were.
         return simulate(model, units, rng)
     truth |= {"mean_p": frame.target.average(p)[0], "area": _areas(frame).average(p)[0]}
+    if "normal" in model:
+        answers = rng.binomial(trials, 0.7)
+        means = rng.normal(p, MEASUREMENT.sd / np.sqrt(answers.clip(1)))
+        precision = answers * (MEASUREMENT.scale / MEASUREMENT.sd) ** 2
+        total = precision * (means - MEASUREMENT.centre) / MEASUREMENT.scale
+        return Measured(frame.replace(trials=trials), total, precision), truth
     return frame.replace(successes=rng.binomial(trials, p), trials=trials), truth
 
 

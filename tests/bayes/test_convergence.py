@@ -43,6 +43,23 @@ def test_run_stops_when_its_budget_is_spent(poisson_strata, monkeypatch):
     assert fit.diagnostics["draws"] < 2000
 
 
+def test_run_that_the_budget_cannot_pay_for_is_refused(poisson_strata, monkeypatch):
+    monkeypatch.setattr(sampling, "_BUDGET", 10**5)
+    with pytest.raises(ValueError, match="more than a few minutes"):
+        gp.fit_dp(poisson_strata)
+
+
+def test_chains_that_differ_only_in_the_fifth_decimal_have_converged():
+    rng = np.random.default_rng(1)
+    p, trials = rng.beta(3, 6, 300), rng.poisson(rng.lognormal(13, 0.5, 300))
+    fit = gp.fit_dp(
+        gp.Strata(rng.binomial(trials, p), trials), components=200, draws=50, chains=2, rng=1
+    )
+    assert fit.diagnostics["r_hat"] > 1.01
+    assert "all draws lie within" in fit.remark
+    assert fit.estimate == pytest.approx(p.mean(), abs=5e-4)
+
+
 def test_target_ess_lengthens_the_run():
     fit = gp.fit_dp(gp.Strata([1, 2], [3, 4]), target_ess=5000, rng=1)
     assert fit.diagnostics["ess_bulk"] > 5000

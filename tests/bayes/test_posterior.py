@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 import gmle_ppl as gp
 from gmle_ppl.bayes import Posterior
 from gmle_ppl.bayes.drawn import by_draw
 from gmle_ppl.bayes.sampling import mixture_trace
-from tests.bayes.simulators import PRIOR, draw_mixture
+from tests.bayes.simulators import PRIOR, draw_mixture, simulate
 
 
 def test_mixing_is_a_distribution_whose_mean_is_the_estimate(any_posterior):
@@ -128,6 +128,73 @@ def test_log_likelihood_is_scipy_s(paper_strata):
     response = stats.poisson(rate) if paper_strata.invited is None else stats.binom(3, rate)
     expected = np.log((response.pmf(k) * stats.binom.pmf(x, k, p)) @ atoms.values)
     np.testing.assert_allclose(logsumexp(fit.log_likelihood().values[0], 0, b=1 / 5), expected)
+
+
+def test_outcome_alone_is_scored_given_the_number_observed(paper_strata):
+    fit = gp.fit_dp(paper_strata, draws=4, chains=1, components=8, rng=1)
+    atoms = fit.trace["mixture"].dataset.isel(chain=0, draw=0).astype(float)
+    x, k, link = (
+        paper_strata.successes[:, None],
+        paper_strata.trials[:, None],
+        atoms["rate_link"].values,
+    )
+    response = (
+        stats.poisson(np.exp(link)) if paper_strata.invited is None else stats.binom(3, expit(link))
+    )
+    given_k = response.pmf(k) * atoms["weight"].values
+    chances = stats.binom.pmf(x, k, expit(atoms["p_link"].values))
+    expected = np.log((given_k * chances).sum(axis=1) / given_k.sum(axis=1))
+    np.testing.assert_allclose(fit.log_likelihood(outcome_only=True)[0, 0], expected, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_outcome_alone_prefers_the_key_that_predicts_it():
+    rng = np.random.default_rng(1)
+    keys = {"answers": np.arange(300) % 3, "agrees": np.arange(300) % 2}
+    trials = rng.poisson(np.array([0.3, 2, 9])[keys["answers"]])
+    successes = rng.binomial(trials, np.array([0.3, 0.6])[keys["agrees"]])
+    strata = gp.Strata(successes, trials, keys={name: v.astype(str) for name, v in keys.items()})
+    fits = [gp.fit_dp(strata, covariates=[name], draws=200, chains=2, rng=1) for name in keys]
+    both, alone = ([fit.loo(outcome_only=flag).elpd for fit in fits] for flag in (False, True))
+    assert both[0] > both[1] + 20
+    assert alone[1] > alone[0] + 10
+
+
+def test_normal_outcome_has_scipy_s_log_likelihood():
+    strata = simulate("Model (ii), normal outcome, covariates", 40, np.random.default_rng(1))[0]
+    prior, data = gp.DPPrior(size_slope=0, size_bend=0), strata.measured
+    fit = gp.fit_dp(strata, covariates=[], prior=prior, draws=4, chains=1, rng=1)
+    atoms, seen = (
+        fit.trace["mixture"].dataset.isel(chain=0, draw=0).astype(float),
+        data.exposure > 0,
+    )
+    assert np.any(strata.trials[~seen])
+    means, errors = (
+        50 + 10 * data.total[seen] / data.exposure[seen],
+        10 / np.sqrt(data.exposure[seen]),
+    )
+    rates = strata.size[:, None] * np.exp(atoms["rate_link"].values)
+    joint = stats.poisson.pmf(strata.trials[:, None], rates)
+    joint[seen] *= stats.norm.pdf(means[:, None], 50 + 10 * atoms["p_link"].values, errors[:, None])
+    np.testing.assert_allclose(
+        fit.log_likelihood()[0, 0], np.log(joint @ atoms["weight"].values), 1e-6
+    )
+
+
+def test_trace_may_state_its_effects_without_centring(poll, poll_posterior):
+    problem, trace = poll_posterior.problem, poll_posterior.trace.copy(deep=True)
+    mixture, share = trace["mixture"].dataset, poll.size / poll.size.sum()
+    effects = iter(np.moveaxis(mixture["effect"].values, -1, 0))
+    for name, terms in (
+        ("rate_link", problem.model.terms.response),
+        ("p_link", problem.model.terms.outcome),
+    ):
+        for term in terms:
+            own = np.stack([next(effects) for _ in range(term.width)], axis=-1)
+            mixture[name].values -= (term.effects(own)[..., term.codes] @ share)[..., None]
+    trace["mixture"].attrs["centred"] = 0
+    found = Posterior(problem.model, trace).log_likelihood()
+    np.testing.assert_allclose(found, poll_posterior.log_likelihood(), atol=1e-3)
 
 
 def test_log_densities_are_those_of_the_pymc_model(poll_posterior):

@@ -5,12 +5,14 @@ import pickle
 import arviz as az
 import numpy as np
 import nutpie
+import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 
 import gmle_ppl as gp
-from gmle_ppl.bayes import nuts
+from gmle_ppl.bayes import estimator, nuts
 from gmle_ppl.bayes.convergence import diagnose
 from gmle_ppl.bayes.model import is_as_built
 from gmle_ppl.bayes.step import GibbsHMC
@@ -159,6 +161,52 @@ def test_user_model_is_compared_with_ours(conjugate):
     np.testing.assert_allclose(
         from_results[["elpd", "se", "dse"]], from_trees[["elpd", "se", "dse"]]
     )
+
+
+def _of_respondents(strata, census=False):
+    seen = strata.trials > 0
+    with pm.Model() as model:
+        p = pm.Beta("p", 2, 3, shape=len(strata))
+        pm.Binomial("X", strata.trials[seen], p[seen], observed=strata.successes[seen])
+        pm.Binomial("K", strata.invited, 0.4, observed=strata.trials)
+        if census:
+            pm.Normal("census", p.mean(), 0.1, observed=0.4)
+    return model
+
+
+def test_variable_of_the_non_empty_strata_is_counted_and_any_other_refused():
+    draws = np.random.default_rng(1).uniform(size=(2, 5, 6))
+    posterior = xr.Dataset(
+        {"p": (("chain", "draw", "stratum"), draws)}, {"chain": [0, 1], "draw": range(5)}
+    )
+    found = estimator._log_likelihood(_of_respondents(SMALL), posterior, SMALL)["log_likelihood"]
+    outcome = stats.binom.logpmf(SMALL.successes, SMALL.trials, draws)
+    np.testing.assert_allclose(found["outcome"], outcome, rtol=1e-5)
+    both = outcome + stats.binom.logpmf(SMALL.trials, 6, 0.4)
+    np.testing.assert_allclose(found["strata"], both, rtol=1e-5)
+
+    groups = estimator._log_likelihood(_of_respondents(SMALL, census=True), posterior, SMALL)
+    groups["posterior"] = posterior.assign(mean_p=posterior["p"].mean("stratum"))
+    with pytest.raises(ValueError, match="one entry for every stratum"):
+        estimator.PyMCFit(SMALL, xr.DataTree.from_dict(groups)).loo()
+
+
+def test_raw_successes_are_refused_under_a_survey_design():
+    rows = pd.DataFrame({"y": [0, 1, 1, 0, 1, 0], "g": list("aabbcc"), "w": [1, 5, 2, 2, 9, 1]})
+    strata = gp.read_strata(rows, outcome="y", strata="g", weight="w")
+    with pytest.raises(ValueError, match="ignores the survey's weights"):
+        gp.pymc_estimator(_independent)(strata, 1)
+
+
+def test_prior_mean_p_ignores_the_data():
+    strata = gp.Strata([9] * 20, [10] * 20)
+    model = gp.dp_model(strata, components=16)
+    with_data, without = pm.draw(
+        [model["mean_p"], model["prior_mean_p"]], 1000, 1, mode="FAST_COMPILE"
+    )
+    expected = gp.fit_dp(strata, components=16, draws=4, rng=1).prior_draws(2000, rng=1)
+    assert stats.ks_2samp(without, expected).pvalue > 0.001
+    assert np.mean(with_data - without) > 4 * stats.sem(with_data - without)
 
 
 def test_user_model_needs_a_p_for_each_stratum():

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import gmle_ppl as gp
+from gmle_ppl import priors
 from gmle_ppl.bayes import Posterior
 from gmle_ppl.target import with_unobserved
 
@@ -101,6 +102,24 @@ def test_effects_show_the_areas_order(poll_posterior):
     effects = poll_posterior.effects().loc["area"]
     assert effects["p"]["e"] - effects["p"]["a"] > 2 * effects["p_sd"]["e"]
     assert effects["response"].idxmin() == "f"
+
+
+def test_heavy_tails_leave_a_distinctive_group_its_own_p(monkeypatch):
+    level = np.arange(16 * 35) // 35
+    successes = np.where(
+        level == 0, np.arange(level.size) % 35 < 32, np.arange(level.size) % 10 < 3
+    )
+    strata = gp.Strata(
+        1 * successes, np.ones(level.size), [2] * level.size, keys={"g": level.astype(str)}
+    )
+
+    def first_level():
+        return gp.fit_dp(strata, draws=200, rng=1).posterior_means()[level == 0].mean()
+
+    heavy = first_level()
+    monkeypatch.setattr(priors, "TAIL_DEGREES", 1000.0)
+    assert heavy == pytest.approx(32 / 35, abs=0.1)
+    assert heavy > first_level() + 0.05
 
 
 def test_size_terms_follow_the_prior(poll):
