@@ -95,12 +95,12 @@ def agree(draws: FloatArray, family: Family) -> bool:
     Tens of millions of observations pin G's atoms, so that each chain keeps an arrangement of its
     own, and R-hat stays high. The target then differs between chains only in the fifth decimal.
     """
-    return bool(draws.var() < _RESOLUTION**2 * family.variance(draws.mean()))
+    return bool(draws.var() < _RESOLUTION**2 * family.variance(np.asarray(draws.mean())))
 
 
 def diagnose_domains(draws: FloatArray, family: Family) -> dict[str, float]:
     """Return the worst of each diagnostic over the domains, if there are several to judge."""
-    domains = np.moveaxis(draws, -1, 0) if draws.shape[-1] > 1 else []
+    domains = list(np.moveaxis(draws, -1, 0)) if draws.shape[-1] > 1 else []
     if not (found := [diagnose(domain) for domain in domains if not agree(domain, family)]):
         return {}
     return {

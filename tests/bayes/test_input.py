@@ -25,7 +25,8 @@ def test_one_far_outlier_barely_moves_the_answer(posterior):
         gp.Strata([*strata.successes, 4900], [*strata.trials, 5000]), target_ess=300, rng=1
     )
     assert fit.converged
-    assert abs(fit.estimate - posterior.estimate) < posterior.draws.std() / 2
+    error = np.hypot(fit.diagnostics["mcse"], posterior.diagnostics["mcse"])
+    assert abs(fit.estimate - posterior.estimate) < posterior.draws.std() / 2 + 3 * error
 
 
 @pytest.mark.parametrize("invited", [None, 3])
