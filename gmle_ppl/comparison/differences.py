@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import blas, cholesky
 from scipy.special import stdtr, stdtrit
 
 from gmle_ppl._types import FloatArray, IntArray
@@ -289,14 +290,16 @@ class _Row:
         self, ranked: IntArray, correlation: FloatArray, seed: int
     ) -> tuple[FloatArray, FloatArray]:
         """Draw at the least and greatest odds ratios, with this correlation and the intervals."""
-        factor = np.linalg.cholesky(
-            correlation[np.ix_(ranked, ranked)] + _RIDGE * np.eye(ranked.size)
-        )
+        matrix = correlation[np.ix_(ranked, ranked)]
+        np.fill_diagonal(matrix, 1 + _RIDGE)
+        factor = cholesky(matrix.T, lower=True, overwrite_a=True)
         noise = np.random.default_rng(seed).standard_normal((_DRAWS, ranked.size))
-        fractions = noise @ factor.T / normal_deviate(self.level)
-        sides = (joint.ends_at(ranked)(np.abs(fractions)) for joint in (self.least, self.greatest))
-        least, greatest = (np.where(fractions < 0, low, high) for low, high in sides)
-        return least, greatest
+        fractions = blas.dtrmm(1 / normal_deviate(self.level), factor, noise.T, lower=True).T
+        drawn: dict[_Joint, Any] = {
+            joint: np.where(fractions < 0, *joint.ends_at(ranked)(np.abs(fractions)))
+            for joint in {self.least, self.greatest}
+        }
+        return drawn[self.least], drawn[self.greatest]
 
 
 @singledispatch
@@ -319,11 +322,12 @@ def _weights_in_whole(fit: Fit, whole: Target) -> FloatArray:
 
 def _ranks(own: FloatArray, others: FloatArray) -> FloatArray:
     """Rank each domain's `own` draw among the `others`' draws of the same number."""
-    not_above = [
-        np.searchsorted(np.sort(theirs), ours, "right")
-        for ours, theirs in zip(own, others, strict=True)
-    ]
-    return 1 + own.shape[1] - np.array(not_above) - (others > own)
+    not_above = np.empty(own.shape)
+    # Searching in order is several times quicker.
+    for found, ours, theirs in zip(not_above, own, np.sort(others), strict=True):
+        order = ours.argsort()
+        found[order] = theirs.searchsorted(ours[order], "right")
+    return 1 + own.shape[1] - not_above - (others > own)
 
 
 def _holm(p_values: FloatArray, alpha: float) -> np.ndarray:
