@@ -1,4 +1,4 @@
-"""The two files on the architecture page each add a thing that works everywhere."""
+"""Each file on the architecture page adds a thing that works everywhere."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,9 @@ from gmle_ppl.comparison.registry import ESTIMATORS
 from gmle_ppl.simulation import paper_designs, run_study
 
 PAGE = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text("utf-8")
-ESTIMATOR_FILE, MODEL_FILE = re.findall(r"^```python\n(.*?)^```", PAGE, re.M | re.S)
+ESTIMATOR_FILE, MODEL_FILE, TERM_FILE, INTERVAL_FILE = re.findall(
+    r"^```python\n(.*?)^```", PAGE, re.M | re.S
+)
 STRATA = gp.Strata([1, 0, 9, 0], [2, 0, 10, 6], keys={"side": list("aabb")})
 # Four Monte Carlo errors of the mean of 1,000 uniform draws.
 ERROR = 4 * (1 / 12 / 1000) ** 0.5
@@ -72,3 +74,19 @@ def test_a_new_model_is_fitted_by_every_method(method):
         for guess in (chances @ [1, 20] / chances.sum(axis=1), fit.posterior_means(), sample.waits)
     )
     assert ours - best < (raw - best) / 2
+
+
+def test_a_new_term_finds_the_late_flights_of_summer():
+    exec(TERM_FILE, names := {})
+    flights, terms = names["flights"], names["Terms"](names["terms"], names["terms"])
+    means = names["GMLEFit"].of_model(names["Model"](flights, terms)).posterior_means()
+    month = flights.keys["month"].astype(int)
+    # Of all flights, 32% were late in June and July, and 16% from September to November.
+    assert means[np.isin(month, [6, 7])].mean() > means[np.isin(month, [9, 10, 11])].mean() + 0.07
+
+
+def test_a_new_interval_is_the_textbooks_for_large_strata():
+    exec(INTERVAL_FILE, names := {})
+    fit = gp.fit_gmle(gp.Strata([200, 700], [1000, 1000]))
+    width = 1.96 * np.sqrt(0.2 * 0.8 + 0.7 * 0.3) / np.sqrt(1000)
+    assert fit.confidence_interval(method=names["wald"]).width == pytest.approx(width, rel=0.05)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,7 +28,7 @@ from gmle_ppl.gmle.space import Ends, ParameterSpace
 from gmle_ppl.interval import Interval, check_level
 from gmle_ppl.intervals.delta import Linearised, Parts, Profiled
 from gmle_ppl.intervals.profile import profile_drop
-from gmle_ppl.model import model_of, shared
+from gmle_ppl.model import Model, model_of, shared
 from gmle_ppl.solvers.canonical import likelihood_gap
 from gmle_ppl.solvers.exact import CERTIFIED_GAP
 from gmle_ppl.solvers.layout import NoMixtureFitsError
@@ -50,6 +50,9 @@ _REMARKS = {
     "em": f"the paper's recipe, {PAPER_STEPS:,} EM steps",
     "exact": "the unpenalised maximum",
 }
+
+
+type IntervalMethod = Callable[[GMLEFit, Target, float], tuple[float, float]]
 
 
 def default_points(sample: Sample) -> int:
@@ -81,14 +84,14 @@ class LikelihoodInterval(Interval):
     ends: tuple[Callable[[], Mixing], ...] = field(repr=False, compare=False)
 
     @property
-    def low_mixing(self) -> "xr.DataArray":
-        """The distribution at the lower end of the profile."""
-        return self.ends[0]().to_xarray()
+    def low_mixing(self) -> "xr.DataArray | None":
+        """The distribution at the lower end of the profile, or None for a rule of your own."""
+        return self.ends[0]().to_xarray() if self.ends else None
 
     @property
-    def high_mixing(self) -> "xr.DataArray":
+    def high_mixing(self) -> "xr.DataArray | None":
         """The distribution at its upper end."""
-        return self.ends[1]().to_xarray()
+        return self.ends[1]().to_xarray() if self.ends else None
 
 
 class GMLEFit(Fit):
@@ -128,6 +131,13 @@ class GMLEFit(Fit):
         mixture, gap = space.default
         return cls(
             space.sample, "anchored", mixture, space.converged and gap <= CERTIFIED_GAP, space
+        )
+
+    @classmethod
+    def of_model(cls, model: Model) -> "GMLEFit":
+        """Return the default fit of a model whose terms were given, and not built from the keys."""
+        return cls.of_space(
+            ParameterSpace(model.sample, fit_normal(model), default_points(model.sample))
         )
 
     @cached_property
@@ -264,7 +274,7 @@ class GMLEFit(Fit):
         self,
         confidence_level: float = 0.95,
         *,
-        method: Literal["profile", "cells"] = "profile",
+        method: "str | IntervalMethod" = "profile",
         eta: Eta | None = None,
         target: str | None = None,
         min_rate: float = 0.0,
@@ -281,7 +291,8 @@ class GMLEFit(Fit):
         method
             "profile" admits every value within a calibrated drop of the largest log-likelihood.
             "cells" is the paper's section 5: the mean under every G, with no covariates, that
-            passes a chi-square test on cells.
+            passes a chi-square test on cells. A function ``method(fit, target, level)`` returns
+            the two ends by a rule of your own.
         eta
             A function of the atoms. The default is the sample's target.
         target, min_rate, min_relative_rate, odds_ratio
@@ -297,15 +308,20 @@ class GMLEFit(Fit):
             If the data reject every mixture on the cells, or reject a floor.
         """
         check_level(confidence_level)
-        if method not in ("profile", "cells"):
+        if not (callable(method) or method in ("profile", "cells")):
             raise ValueError(f"method must be 'profile' or 'cells'; got {method!r}")
         if cells is not None and method != "cells":
-            raise ValueError("cells applies to method='cells', not 'profile'")
+            raise ValueError("cells applies to method='cells', not to another")
         asked = self.sample.specify(target=target, odds_ratio=odds_ratio).target.replace(eta=eta)
         fit = self.assuming(min_rate=min_rate or None, min_relative_rate=min_relative_rate or None)
+        if callable(method):
+            low, high = map(float, method(fit, asked, confidence_level))
+            return LikelihoodInterval(low, high, confidence_level, method.__name__, 0.0, 0.0, ())
         if method == "cells":
             if asked.odds_ratio != (1, 1):
                 raise ValueError("odds_ratio applies to method='profile', not 'cells'")
+            if asked.finite:
+                raise ValueError("target='finite' applies to method='profile', not 'cells'")
             return _between(
                 fit.space.cell_ends(asked, confidence_level, cells), confidence_level, method
             )

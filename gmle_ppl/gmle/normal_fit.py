@@ -164,8 +164,8 @@ class _Likelihood:
         to_score, to_information = score_maps(root)
         found = np.empty((to_score.shape[1], counts.size))
         for rows, data, modes in self._groups:
-            own = len(data)
-            nodes = place_nodes(data, centres[:own, rows], root[:own, :own], modes)
+            used = len(data)
+            nodes = place_nodes(data, centres[:used, rows], root[:used, :used], modes)
             found[:, rows] = moments(nodes, links)
         # One far stratum is for stage 2 to explain, and must not bend the normal of all the others.
         counts = counts / np.maximum(squared_distance(found) / _FAR**2, 1) ** 1.5

@@ -75,7 +75,8 @@ def default_axis(
         )[1]
         errors *= np.sqrt(information[0] / information[1].clip(1e-300)).clip(1e-9)
     # A mean has no finite limits unless the nodes have.
-    bounds = family.stabilise(np.array(family.bounds))
+    with np.errstate(divide="ignore"):
+        bounds = family.stabilise(np.array(family.bounds))
     extremes = np.array([(estimates - _REACH * errors).min(), (estimates + _REACH * errors).max()])
     limits = np.where(
         np.isfinite(bounds), bounds, extremes.clip(bounds[0] + 1e-9, bounds[1] - 1e-9)
