@@ -26,7 +26,7 @@ Written from the docstrings by `docs/make_api.py`. A member that several classes
 under the first.
 """
 # These serve only the estimators, or those who write one.
-SAMPLE_INTERNALS = {*dir(Sample), "log_response", "outcome_counts", "part"}
+SAMPLE_INTERNALS = {*dir(Sample), "outcome_counts", "part"} - {"exposure_estimated"}
 FIT_INTERNALS = {"estimates", "ends", "target_draws", "to_groups", "from_groups", "finished"}
 
 

@@ -93,6 +93,14 @@ class LikelihoodInterval(Interval):
         """The distribution at its upper end."""
         return self.ends[1]().to_xarray() if self.ends else None
 
+    def including(self, value: float, mixing: Mixing) -> "LikelihoodInterval":
+        """Stretch the interval, if need be, to the `value` that `mixing` gives."""
+        if value < self.low:
+            return replace(self, low=value, ends=(lambda: mixing, self.ends[1]))
+        if value > self.high:
+            return replace(self, high=value, ends=(self.ends[0], lambda: mixing))
+        return self
+
 
 class GMLEFit(Fit):
     """A fitted mixing distribution G, with the regression that shifts it. Made by `fit_gmle`.
