@@ -1,7 +1,6 @@
 """Open a file or a data frame as a table, each format through its library."""
 
 import bz2
-import codecs
 import csv
 import gzip
 import io
@@ -72,7 +71,7 @@ def open_table(source: Any, role: str, sheet: Any, names: Sequence[Any], request
         elif suffix in _WORKBOOKS:
             table = _read_workbook(path, expected, sheet, option)
         else:
-            table = _read_delimited(path, expected, request.encoding)
+            table = _read_delimited(path, expected, request)
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     refuse_above(len(table), MAX_STRATA, f"rows in {table.name}")
@@ -86,35 +85,62 @@ def open_table(source: Any, role: str, sheet: Any, names: Sequence[Any], request
     return table
 
 
-def _read_delimited(path: Path, expected: Collection[Any], encoding: str | None) -> Table:
-    """Read every cell as text, so that no code loses a leading zero and "NA" stays a name."""
-    text, notes = _read_text(path, encoding)
-    if not text.strip(_SEPARATORS + "\n"):
-        raise ValueError(f"{path.name}: the file is empty")
+def _read_delimited(path: Path, expected: Collection[Any], request: Request) -> Table:
+    """Read separated text, so that no code loses a leading zero and "NA" stays a name."""
+    text = _read_text(path, request)
     separator, top, place, lines = _find_separator(text, expected)
-    body = "".join(text.split("\n", lines)[lines:])
-    width = max(map(len, top[place:]))
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(body.encode()), sep=separator, header=None, names=range(width), dtype=object,
-            na_filter=False, skip_blank_lines=False, skipinitialspace=True,
+    body = b"".join(text.encode().split(b"\n", lines)[lines:])
+    headers = [*top[place], *[""] * (max(map(len, top[place:])) - len(top[place]))]
+
+    @cache
+    def parse(dtype: type | None) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(body), sep=separator, header=None, names=range(len(headers)), dtype=dtype,
+            na_filter=False, skip_blank_lines=False, skipinitialspace=True, low_memory=False,
         )  # fmt: skip
+
+    try:
+        length = len(parse(None))
     except pd.errors.ParserError as error:
         raise _explain(error, path.name, place) from None
-    if len(cells) <= body.count("\n"):
+    if length <= body.count(b"\n"):
         _refuse_ditto_marks(text, separator, len(top[place]), path.name)
-    headers = [*top[place], *[""] * (width - len(top[place]))]
-    columns = [Column.of(cells[index], header) for index, header in enumerate(headers)]
+    padded = _has_padded_number(body, separator)
+    amounts = [request.size or "size", request.weight, *request.replicates]
+
+    def read(index: int) -> Cells:
+        """Take pandas' numbers where they lose nothing, since reading them as text is slow."""
+        cells: Any = cells_of(parse(None)[index])
+        exact = isinstance(cells.dtype, pd.StringDtype) or (cells.dtype.kind == "i" and not padded)
+        if cells.dtype.kind == "f" and _is_among(headers[index], amounts):
+            # Only 1.000 to 999.999 could have had a thousands separator.
+            odd = (cells < 1) | (cells > 1000) | (cells != cells.round(3))
+            exact = request.decimal != "," and np.any(odd & (cells > np.floor(cells)))
+        return cells if exact else cells_of(parse(str)[index])
+
+    columns = [Column(as_text(header), partial(read, i)) for i, header in enumerate(headers)]
     last_lines = filter(str.strip, text.rsplit("\n", SEARCHED_ROWS)[:0:-1])
     return replace(
-        table_below(path.name, place, columns, len(cells)),
+        table_below(path.name, place, columns, length),
         comma_separated=separator == ",",
         bare_lines=len(list(takewhile(lambda line: separator not in line, last_lines))),
-        notes=notes,
     )
 
 
-def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+def _has_padded_number(body: bytes, separator: str) -> bool:
+    """Whether a cell starts like 007 or +7, and so would lose that start as an integer."""
+    text = np.frombuffer(b"\n" + body, np.uint8)
+    # Line ends, spaces and quotes are the characters up to '"'.
+    opens_cell = (text[:-2] == ord(separator)) | (text[:-2] <= ord('"'))
+    is_padding = (text[1:-1] == ord("0")) | (text[1:-1] == ord("+"))
+    return bool((opens_cell & is_padding & (text[2:] - ord("0") < 10)).any())
+
+
+def _is_among(name: str, patterns: Collection[Any]) -> bool:
+    return any(fnmatchcase(fold(name), fold(pattern)) for pattern in patterns)
+
+
+def _read_text(path: Path, request: Request) -> str:
     openers: Any = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
     data, lines = bytearray(), 0
     with openers.get(path.suffix.lower(), open)(path, "rb") as file:
@@ -123,7 +149,7 @@ def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
             lines += chunk.count(b"\n")
             refuse_above(lines - 1, MAX_STRATA, f"or more rows in {path.name}")
             refuse_above(len(data), MAX_TEXT_BYTES, f"or more bytes in {path.name}")
-    used = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    used = request.encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
     if used is None:
         raise ValueError(f"{path.name} is not text. {_IF_NOT_TEXT}")
     try:
@@ -132,10 +158,14 @@ def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
         raise ValueError(
             f"{path.name}: {error}. If it is text, name its encoding=. {_IF_NOT_TEXT}"
         ) from None
-    sure = encoding or text.isascii() or codecs.lookup(used).name.startswith("utf")
-    note = f"The encoding of {path.name} was guessed: {used}. If labels look wrong, pass encoding=."
+    if not (request.encoding or text.isascii() or used.lower().startswith("utf")):
+        request.notes.append(
+            f"The encoding of {path.name} was guessed: {used}. If that is wrong, pass encoding=."
+        )
+    if not text.strip(_SEPARATORS + "\n"):
+        raise ValueError(f"{path.name}: the file is empty")
     # pandas would cut a cell short at a NUL.
-    return text.removeprefix("\ufeff").replace("\0", "").rstrip(" \n"), [] if sure else [note]
+    return text.removeprefix("\ufeff").replace("\0", "").rstrip(" \n")
 
 
 def _open_zip(path: Path, _mode: str) -> Any:
@@ -153,7 +183,7 @@ def _find_separator(text: str, expected: Collection[Any]) -> tuple[str, list[lis
     """
     lines = list(islice(io.StringIO(text[: csv.field_size_limit()]), SEARCHED_ROWS))
     trials = []
-    for separator in _SEPARATORS:
+    for separator in (mark for mark in _SEPARATORS if mark == "," or mark in "".join(lines)):
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows, line_ends = zip(*((row, reader.line_num) for row in reader), strict=True)
         known, width, place = find_header(rows, expected)
@@ -205,15 +235,13 @@ def _read_workbook(path: Path, expected: Collection[Any], sheet: str | None, opt
         name: find_header(cells.to_python(skip_empty_area=False, nrows=SEARCHED_ROWS), expected)
         for name, cells in sheets.items()
     }
-    most = max(header.known for header in headers.values())
+    most = max(headers.values())[0]
     chosen = [
-        name
-        for name, header in headers.items()
-        if (header.known == most if sheet is None else fold(name) == fold(sheet))
+        n for n in sheets if (headers[n][0] == most if sheet is None else fold(n) == fold(sheet))
     ]
     if len(chosen) != 1:
         raise ValueError(f"{path.name}: choose one of the sheets {list(sheets)} with {option}=")
-    cells, place = sheets[chosen[0]], headers[chosen[0]].place
+    cells, place = sheets[chosen[0]], headers[chosen[0]][2]
     grid = np.array(cells.to_python(skip_empty_area=False), dtype=object)
     merged = set()
     for (top, left), (bottom, right) in () if is_ods else cells.merged_cell_ranges:
@@ -274,10 +302,8 @@ def _read_labelled(path: Path, wanted: Collection[Any], encoding: str | None) ->
 
     about = load()[1]
     refuse_above(about.number_rows or 0, MAX_STRATA, f"rows in {path.name}")
-    patterns = list(map(fold, wanted))
     is_date = {n: _DATE_FORMAT.match(f or "") for n, f in about.original_variable_types.items()}
-    bulk = [name for name in about.column_names if not is_date.get(name)]
-    bulk = [name for name in bulk if any(fnmatchcase(fold(name), each) for each in patterns)]
+    bulk = [n for n in about.column_names if _is_among(n, wanted) and not is_date.get(n)]
     cells, found = load(*bulk or about.column_names[:1])
 
     def column(name: str) -> Column:

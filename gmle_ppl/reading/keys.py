@@ -12,7 +12,7 @@ from gmle_ppl.reading.table import (
     Table,
     as_token,
     factorize,
-    plain_texts,
+    plain,
 )
 from gmle_ppl.validation import MISSING_LEVEL, suggestion
 
@@ -140,10 +140,14 @@ def refuse_duplicates(table: Table, keys: Sequence[str], noun: str = "stratum") 
 
 def look_alikes(column: Column) -> str:
     """Name two levels that differ only in letter case, width or a final full stop, if any do."""
-    plain = plain_texts(column.levels).str.lower().str.rstrip(".")
-    if not (repeated := plain.duplicated()).any():
+    folded = (plain(column.words).lower() + "\n").replace(".\n", "\n")[:-1]
+    if folded == column.words or len(set(lines := folded.split("\n"))) == len(lines):
         return ""
-    return "'{}' and '{}'".format(*column.levels[plain == plain[repeated.argmax()]])
+    seen: dict[str, str] = {}
+    for text in column.levels:
+        if (earlier := seen.setdefault(plain(text).lower().removesuffix("."), text)) != text:
+            return f"'{earlier}' and '{text}'"
+    return ""
 
 
 def note_odd_keys(table: Table, keys: Sequence[str]) -> None:

@@ -1,8 +1,9 @@
 """Where the table lies on a sheet: below titles and headers, above footnotes, among blank rows."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,23 +16,18 @@ _QUALTRICS = r"""\{["']ImportId["']:.*"""
 _SURVEYMONKEY = "(open-ended )?response"
 _REMARK = r"(```|[#*]+ |\(\d+ rows?\b|\[\d+ rows |[^\W\d][^:]*: ).*"
 _SENTENCE = r"(\S+\s+){3}\S.*"
-_CAPTION = r"(sources?|notes?) *:.*"
+_CAPTION = r"(sources?|notes?) *:"
 
 
-class Header(NamedTuple):
-    """A row that may be the header: it has `width` cells, of which `known` are expected names."""
+def find_header(rows: Sequence[Sequence[Any]], expected: Collection[Any]) -> tuple[int, int, int]:
+    """Pick the row with the most expected column names, then the widest, then the first.
 
-    known: int
-    width: int
-    place: int
-
-
-def find_header(rows: Sequence[Sequence[Any]], expected: Collection[Any]) -> Header:
-    """Pick the row with the most expected column names, then the widest, then the first."""
+    Returns the number of those names, the row's width and its place.
+    """
     names = set(map(fold, expected))
     texts = ([text for text in map(fold, row) if text] for row in rows)
-    headers = (Header(len(names.intersection(row)), len(row), i) for i, row in enumerate(texts))
-    return max(headers, key=lambda header: header[:2], default=Header(0, 0, 0))
+    headers = ((len(names.intersection(row)), len(row), i) for i, row in enumerate(texts))
+    return max(headers, key=lambda header: header[:2], default=(0, 0, 0))
 
 
 def table_below(name: str, header_place: int, columns: Sequence[Column], length: int) -> Table:
@@ -53,6 +49,8 @@ def table_below(name: str, header_place: int, columns: Sequence[Column], length:
 
 def below_headers(table: Table, used: Sequence[str], request: Request) -> Table:
     """Leave out further headers, and refuse a row that may be one. Look at `used` first."""
+    if any(table[name].holds_integers for name in used):
+        return table  # A header would have made that column text.
     if exported := _exported_headers(table):
         # The second header names the columns that the first leaves blank.
         columns = [replace(c, header=c.header or c.text(0)) for c in table.columns.values()]
@@ -73,17 +71,19 @@ def without_remarks(table: Table, used: Sequence[str], of_people: bool, request:
 
     A remark fills only its first cell, with text of a kind that no row of data has there.
     """
-    if request.totals == "keep":
+    if request.totals == "keep" or not len(table):
         return table
     head, *rest = table.columns
-    first, places = table[head], np.arange(len(table))
+    first = table[head]
     order = [name for name in dict.fromkeys([*used, *rest]) if name != head]
     lone = _in_all(table, (table[name].blank for name in order))
     # A separator in a caption can make it look like data, as in "Source: Census, 2020".
-    remarks = (places == len(table) - 1) & first.take(places[-1:]).matches(_CAPTION).any()
+    remarks = np.zeros_like(lone)
+    remarks[-1] = bool(re.match(_CAPTION, fold(first.cells[-1])))
     if not rest:  # In a bare list, remarks can only be told by their marks.
         remarks |= (marked := first.matches(_REMARK)) & (marked.mean() <= 0.5)
     elif lone.any() and not lone.all():
+        places = np.arange(len(table))
         marked, wordy = (m & ~m[~lone].any() for m in map(first.matches, (_REMARK, _SENTENCE)))
         bare = (places >= len(table) - table.bare_lines) & ~first.matches(r"\d+")
         own = lone & ~np.isin(first.codes, first.codes[~lone])
@@ -95,11 +95,12 @@ def without_remarks(table: Table, used: Sequence[str], of_people: bool, request:
             text = first.text(place)
             table.note(f"Left out a footnote, {table.name}, {table.row(place)}: {text}")
         table, remarks = table.take(~footnotes), (remarks | (own & marked))[~footnotes]
-    return _doubted(table, remarks & ~remarks.all(), head, "a remark", request)
+    return table if remarks.all() else _doubted(table, remarks, head, "a remark", request)
 
 
 def _doubted(table: Table, rows: Mask, name: str, what: str, request: Request) -> Table:
-    table.refuse(rows & (request.totals is None), name, f"looks like {what}. {CHOICE}")
+    if request.totals is None:
+        table.refuse(rows, name, f"looks like {what}. {CHOICE}")
     return table.leave_out(rows, what)
 
 

@@ -25,15 +25,22 @@ PLAIN_INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"
 _FLOATED_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0|(\.\d+)?[eE]\+\d\d)?")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(Z|[-+]\d\d:?\d\d|)")
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d+)?(e[-+]?\d{1,2})?")
-_MAY_BE_RESPELLED = r"[^ -~]|^ | $|\.0$|[+:]"
+
+
+def plain(text: str) -> str:
+    """Turn full-width digits, typographic minus signs and no-break spaces into plain ones."""
+    return unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
 def as_text(cell: Any) -> str:
     """Spell a cell the same way whichever format stored it. A missing cell is empty."""
-    text = unicodedata.normalize("NFC", "" if pd.isna(cell) is True else str(cell)).strip()
-    plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if not isinstance(cell, str):
+        cell = "" if pd.isna(cell) is True else str(cell)
+    text = unicodedata.normalize("NFC", cell).strip()
+    if not (text[:1].isdigit() or text[1:2].isdigit()):
+        return text
     # Codes turn into floats as soon as one of them is missing, and R writes 100000 as 1e+05.
-    if _FLOATED_INTEGER.fullmatch(plain) and (number := Decimal(plain)) == int(number):
+    if _FLOATED_INTEGER.fullmatch(plain(text)) and (number := Decimal(plain(text))) == int(number):
         return str(int(number))
     if moment := _MOMENT.fullmatch(text):
         day, time, zone = moment.groups()
@@ -43,8 +50,7 @@ def as_text(cell: Any) -> str:
 
 def fold(name: Any) -> str:
     """Reduce text to the form in which letter case, spacing and the kind of dash do not matter."""
-    text = unicodedata.normalize("NFKC", as_text(name)).casefold()
-    return " ".join(re.sub("[\u2013\u2212]", "-", text).split())
+    return " ".join(plain(as_text(name)).casefold().replace("\u2013", "-").split())
 
 
 def as_token(cell: Any) -> str:
@@ -55,24 +61,19 @@ def as_token(cell: Any) -> str:
     return {"true": "1", "false": "0", MISSING_LEVEL: ""}.get(text, text)
 
 
-def plain_texts(texts: Any) -> Any:
-    """Turn full-width digits, typographic minus signs and no-break spaces into plain ones."""
-    if not texts.str.isascii().all():
-        texts = texts.str.normalize("NFKC").str.replace("\u2212", "-")
-    return texts.str.strip()
-
-
 def cells_of(values: Any) -> Cells:
     """Return a pandas column's cells, without turning nullable integers into floats."""
-    if values.dtype in ("float32", "Float32"):  # Widened bit for bit, 0.1 is 0.10000000149.
-        narrow = values.to_numpy(np.float32, na_value=np.nan)
+    if values.dtype.kind == "f" and values.dtype.itemsize == 4:  # Or 0.1 would be 0.10000000149.
+        narrow = np.asarray(values, dtype=np.float32)
         return np.where(narrow == narrow.round(), narrow, narrow.astype(str).astype(float))
-    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
-    return values.to_numpy() if plain else values.array
+    native = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
+    return values.to_numpy() if native else values.array
 
 
 def factorize(cells: Any) -> tuple[IntArray, Any]:
     """Number distinct cells in order of first appearance, and list them."""
+    if cells.dtype == np.int64 and np.all(cells[1:] > cells[:-1]):
+        return np.arange(len(cells)), cells  # Numbered rows need no hashing.
     # Without a hint pandas makes room for every row to differ, which is slow when few do.
     return pd.factorize(cells, use_na_sentinel=False, size_hint=1024)
 
@@ -94,7 +95,8 @@ class Column:
     @classmethod
     def of(cls, values: Any, header: Any = "") -> "Column":
         """Wrap an array or a pandas column."""
-        return cls(as_text(header), lambda: cells_of(pd.Series(values, dtype=values.dtype)))
+        series = values if isinstance(values, pd.Series) else pd.Series(values, dtype=values.dtype)
+        return cls(as_text(header), lambda: cells_of(series))
 
     def take(self, rows: NDArray[Any]) -> "Column":
         """Return the rows picked by a mask or by positions."""
@@ -121,32 +123,48 @@ class Column:
         }
 
     @cached_property
-    def _spelled(self) -> tuple[IntArray, pd.Index]:
+    def holds_numbers(self) -> bool:
+        """Whether the cells are unlabelled numbers, which need not be spelled to be understood."""
+        native = isinstance(self.cells, np.ndarray) and self.cells.dtype.kind in "if"
+        return native and not (self.value_labels or self.missing_ranges)
+
+    @property
+    def holds_integers(self) -> bool:
+        """Whether they are integers too, and so have no gaps."""
+        return self.holds_numbers and self.cells.dtype.kind == "i"
+
+    @cached_property
+    def _spelled(self) -> tuple[IntArray, NDArray[Any]]:
         codes, distinct = self.stored
         if isinstance(distinct, pd.Categorical):  # A gap would turn its integers into floats.
             distinct = np.append(distinct.categories.to_numpy(object), "")[distinct.codes]
-        texts = pd.Series(distinct, dtype=distinct.dtype).astype(str).fillna("")
-        untidy = texts.str.contains(_MAY_BE_RESPELLED)  # `as_text` is slow on a million labels.
-        texts[untidy] = list(map(as_text, texts[untidy]))
-        merged, levels = factorize(texts.replace(self._label_of_code))
-        return merged[codes], levels
+        if _is_tidy(cells := np.asarray(distinct, dtype=object)) and not self.value_labels:
+            return codes, cells
+        texts = [self._label_of_code.get(text, text) for text in map(as_text, cells)]
+        merged, levels = factorize(np.array(texts, dtype=object))
+        return merged[codes] if len(levels) < len(cells) else codes, levels
 
     @property
     def codes(self) -> IntArray:
         """For each row, the position of its value in `levels`."""
-        return self._spelled[0]
+        return self.stored[0] if self.holds_numbers else self._spelled[0]
 
     @property
-    def levels(self) -> pd.Index:
+    def levels(self) -> NDArray[Any]:
         """The distinct values as text, with "" for a missing one."""
         return self._spelled[1]
+
+    @cached_property
+    def words(self) -> str:
+        """The levels that are text, a line each. One search of this is quicker than many."""
+        return "" if self.holds_numbers else "\n".join(self.levels.tolist())
 
     def spellings(self, *, coded: bool = False) -> list[str]:
         """Return the levels: labelled ones by their label or, if `coded`, their code."""
         code_of = {label: code for code, label in self._label_of_code.items()} if coded else {}
         return [code_of.get(text, text) for text in self.levels.tolist()]
 
-    @property
+    @cached_property
     def blank(self) -> Mask:
         """Which rows have no value."""
         if self.cells.dtype.kind in "biuf":  # Spelling a million weights is slow.
@@ -156,22 +174,37 @@ class Column:
     @cached_property
     def declared_missing(self) -> Mask:
         """Which rows have a code that the file itself declares missing."""
-        codes, distinct = self.stored
-        hits = np.zeros(len(distinct), dtype=bool)
+        rows = np.zeros(len(self.cells), dtype=bool)
         for low, high in self.missing_ranges:
-            hits |= [
-                isinstance(c, str) == isinstance(low, str) and low <= c <= high for c in distinct
-            ]
-        return hits[codes]
+            codes, cells = self.stored
+            hits = [isinstance(c, str) == isinstance(low, str) and low <= c <= high for c in cells]
+            rows |= np.array(hits)[codes]
+        return rows
 
     @cached_property
     def absent(self) -> Mask:
         """Which rows are blank, hold a word such as NA, or are declared missing."""
-        return self.levels.str.lower().isin(MISSING_WORDS)[self.codes] | self.declared_missing
+        if self.holds_numbers:
+            return self.blank
+        words = np.array([text.lower() in MISSING_WORDS for text in self.levels], dtype=bool)
+        return words[self.codes] | self.declared_missing
 
     def matches(self, pattern: str) -> Mask:
         """Mark the rows whose whole value fits a regular expression, in any letter case."""
-        return self.levels.str.fullmatch(f"(?:{pattern})", case=False)[self.codes]
+        fits = re.compile(pattern, re.IGNORECASE).fullmatch
+        return np.fromiter(map(fits, self.levels), dtype=bool)[self.codes]
+
+    def all_match(self, pattern: str) -> bool:
+        """Whether every value that is not absent fits. The first that does not ends the search."""
+        fits, declared = re.compile(pattern).fullmatch, set(self.codes[self.declared_missing])
+        return all(
+            fits(text) or text.lower() in MISSING_WORDS or code in declared
+            for code, text in enumerate(self.levels)
+        )
+
+    def levels_in(self, rows: Mask) -> NDArray[Any]:
+        """Return the levels that occur in the marked rows."""
+        return self.levels[np.bincount(self.codes, rows) > 0]
 
     def text(self, position: int) -> str:
         """Return one row's value, for a message."""
@@ -179,7 +212,7 @@ class Column:
 
     def texts(self) -> NDArray[Any]:
         """Return each row's value as text, a missing one as its own level."""
-        return self.levels.where(self.levels != "", MISSING_LEVEL).to_numpy(object)[self.codes]
+        return np.where(self.levels == "", MISSING_LEVEL, self.levels)[self.codes]
 
     @cached_property
     def _forms(self) -> list[tuple[Callable[[Any], str], NDArray[Any]]]:
@@ -188,17 +221,27 @@ class Column:
 
     def is_in(self, values: Iterable[Any]) -> Mask:
         """Mark the rows that hold one of `values`. A label outranks a code, and "007" does 7."""
-        hits = np.zeros(self.levels.size, dtype=bool)
+        rows = np.zeros(len(self.cells), dtype=bool)
         labels = set(map(as_token, self._label_of_code.values()))
         for value in values:
-            tried = self._forms[:2] if as_token(value) in labels else self._forms
-            hits |= next((m for form, texts in tried if (m := texts == form(value)).any()), False)
-        return hits[self.codes]
+            tried = self._forms[:2] if labels and as_token(value) in labels else self._forms
+            hits = (texts == form(value) for form, texts in tried)
+            rows |= next((each[self.codes] for each in hits if each.any()), False)
+        return rows
 
     def listing(self) -> str:
         """Name the first few values, for a message."""
         shown = ", ".join(f"'{level}'" for level in self.levels[:8])
         return shown + (", ..." if self.levels.size > 8 else "")
+
+
+def _is_tidy(cells: NDArray[Any]) -> bool:
+    """Check in bulk that `as_text` would change nothing, as it is slow on a million labels."""
+    if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+        return False
+    lines = "\n".join([*(texts := cells.tolist()), ""])
+    respelled = lines != plain(lines) or "+" in lines or ":" in lines or ".0\n" in lines
+    return not respelled and texts == list(map(str.strip, texts))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from gmle_ppl.reading.keys import (
     refuse_duplicates,
 )
 from gmle_ppl.reading.request import Request, assign_roles, note_unused, numbers_rows, usual_names
-from gmle_ppl.reading.table import PLAIN_INTEGER, Table, fold
+from gmle_ppl.reading.table import Table, fold
 from gmle_ppl.reading.totals import drop_totals
 from gmle_ppl.reading.values import (
     category_order,
@@ -101,7 +101,7 @@ class Tally:
         if not self.strata:
             return None
         first, *more = (self.table[name] for name in self.strata)
-        if not more and first.matches(PLAIN_INTEGER).all():
+        if not more and keys[self.strata[0]].dtype.kind == "i":
             return keys[self.strata[0]]
         return sum((" / " + column.texts() for column in more), first.texts())
 
@@ -179,7 +179,8 @@ def _descriptive(
     order = list(table.columns)
     leading = order[: min(order.index(roles[role]) for role in ("successes", "trials"))]
     counting = set(map(fold, ["n", *roles.values(), *usual_names(dict.fromkeys(roles))]))
-    grid = math.prod(table[key].levels.size for key in keys) if identifying else math.inf
+    levels = {key: int(table[key].codes.max()) + 1 for key in keys}
+    grid = math.prod(levels.values()) if identifying else math.inf
     chosen = []
     for key in keys if identifying else [key for key in keys if key in leading]:
         first = next((v for v in key_values(table, key)[:1000] if not isinstance(v, str)), None)
@@ -191,6 +192,6 @@ def _descriptive(
         )
         if first is None or is_code:
             chosen.append(key)
-        elif 2 * table[key].levels.size <= len(table):
+        elif 2 * levels[key] <= len(table):
             table.note(f"Column {key} may be a result, so it is a covariate only if named as one.")
     return chosen

@@ -1,14 +1,15 @@
 """Find the rows that are totals of other rows.
 
-Totals hold half of a table or more, and in a frame they hold no respondent. A few small counts
-add up by chance, so a rule that goes by arithmetic alone must account for most of the table.
+A total is known by its sum. A few small counts add up by chance, so a rule that goes by arithmetic
+alone must account for most of the table. In a frame, a level that holds a respondent is no total.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
-from math import isclose
+from math import inf, isclose, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +24,12 @@ CHOICE = f"Pass totals='drop' to leave it out, or {KEEP}"
 _TOTAL = r"[ *_(-]*(grand |sub[- ]?)?total[es]?[ *_):.-]*"
 _SUM = r"[ *_(-]*(all|overall|sum|summe|suma|(ins)?gesamt|totaal|итого)[ *_):.-]*"
 _MENTIONS_TOTAL = r".*\b(sub)?total[es]?\b.*"
-# Published sizes are rounded after they are added up.
+# Published sizes are rounded after they are added up, but not by more than this share.
 _ROUNDING = 0.01
 _LONG_ODDS = 100
+# Beside a real place that outweighs all the others, the next seldom holds under a sixth of the
+# rest, or under a fiftieth of the first. Beside a total it often does.
+_EVEN_PARTS, _FAR_LARGER = 6, 50
 # More than a few equal neighbours are repeated counts, and not groups of one with their totals.
 _MOST_EQUAL_NEIGHBOURS = 10
 
@@ -75,8 +79,9 @@ def drop_total_of_people(table: Table, outcome: str, keys: list[str], choice: st
     """Leave out a lone row called Total only if it cannot be a person: it sums the outcomes."""
     rows = np.zeros(len(table), dtype=bool)
     for name in {*keys, next(iter(table.columns))} if choice != "keep" else ():
-        labelled = table[name].matches(_TOTAL)
-        rows |= labelled & (labelled.sum() == 1 and (name in keys or labelled[-1]))
+        if "total" in table[name].words.lower():
+            labelled = table[name].matches(_TOTAL)
+            rows |= labelled & (labelled.sum() == 1 and (name in keys or labelled[-1]))
     if rows.any() and choice is None:
         values = numbers_or_nan(table, outcome, whole=True)
         if not np.all((values[rows] > 1) & (values[rows] == np.nansum(values[~rows]))):
@@ -95,30 +100,38 @@ class _Search:
         sample: Mapping[str, Column],
     ) -> None:
         self.table, self.sample, self.has_keys = table, sample, bool(keys)
+        head = [name for name in list(table.columns)[:1] if not table[name].holds_numbers]
         # A column with one value, such as the "All" that where= chose, marks no row.
-        labels = dict.fromkeys([*keys, next(iter(table.columns))])
-        self.labels = [key for key in labels if table[key].codes.any()]
+        self.labels = [key for key in dict.fromkeys([*keys, *head]) if table[key].codes.any()]
         keys = [key for key in keys if key in self.labels]
         # A column that differs in every row would hide the groups that the others form.
         shared = [key for key in keys if not tell_apart(table, [key])]
         self.keys = identifying_keys(table, shared) or identifying_keys(table, keys)
-        self.called = {key: _called_a_sum(table, key) for key in self.labels}
+        self.none = np.zeros(len(table), dtype=bool)
+        self.worded = [key for key in self.labels if _has_clue(table[key].words.lower())]
+        self.called = dict.fromkeys(self.labels, self.none)
+        self.called |= {key: table[key].matches(_sum_words(key)) for key in self.worded}
         self.amounts = {r: numbers_or_nan(table, n, whole=r != "size") for r, n in roles.items()}
         # Beside its sums, a row that is called a total may show a typical size or kappa.
         counted = ["count"] if "count" in roles else ["successes", "trials"]
         self.counts = {r: v for r, v in self.amounts.items() if r in counted} or self.amounts
-        self.mass = sum(map(_finite, self.counts.values()), np.zeros(len(table)))
+        self.mass = reduce(
+            np.add, list(map(_finite, self.counts.values())) or [np.zeros(len(table))]
+        )
+        self.whole = self.mass.sum()
+        self.sums = {key: np.bincount(table[key].codes, self.mass) for key in self.labels}
 
     def findings(self) -> Iterator[_Finding]:
         """Apply the rules, the surest first."""
-        called_total = self._marked(_TOTAL)
         yield self._labelled()
-        if self.mass.any():
+        if self.whole:
             yield from self._levels()
             yield from self._subtotals()
-        yield _Finding(called_total, "is labelled as a total but is not the sum of other rows")
-        if self.mass.any():
-            yield from self._outsized()
+        yield _Finding(
+            self._marked(_TOTAL), "is labelled as a total but is not the sum of other rows"
+        )
+        for key in (key for key in self.labels if key in self.keys or key in self.sample):
+            yield from self._without_parts(key)
 
     def _labelled(self) -> _Finding:
         """Rows called Total or All that sum the rows with their other keys, or those beside."""
@@ -142,23 +155,27 @@ class _Search:
     def _levels(self) -> Iterator[_Finding]:
         """Each key's largest level, and the largest row, if it sums the others in most groups."""
         table, mass = self.table, self.mass
-        top = len(table) - 1 - int(mass[::-1].argmax())
+        largest = np.zeros(len(table), dtype=bool)
+        largest[np.flatnonzero(mass == mass.max())[-1]] = True
         candidates = [([key], self._largest_level(key)) for key in self.keys]
-        for keys, rows in [*candidates, (self.keys, np.arange(len(table)) == top)]:
+        for keys, rows in [*candidates, (self.keys, largest)]:
+            if 4 * mass[rows].sum() < self.whole:
+                continue
             named = any((self.called[k] | table[k].blank)[rows].all() for k in keys)
             if not named and keys and all(self._answered(key)[rows].all() for key in keys):
                 continue
-            own = (np.bincount(table[k].codes)[table[k].codes[top]] == 1 for k in self.labels)
+            own = (np.bincount(table[k].codes)[table[k].codes[rows][0]] == 1 for k in self.labels)
             if not named and rows.sum() == 1 and self.has_keys and not any(own):
                 continue  # A total has a label of its own.
-            # A key with one value in these rows is summed over too, or just renames the level.
-            groups = group_rows(table, [k for k in self.keys if np.ptp(table[k].codes[rows])])
+            groups = self._groups_across(rows)
             if np.bincount(groups[rows]).max() > 1:
                 continue
             parts = np.bincount(groups, ~rows & (mass > 0))[groups]
-            adds_up = rows & self._sums(self.counts if named else self.amounts, ~rows, groups)
-            telling = np.unique(mass[adds_up & (parts > 1)])
-            if telling.size and 4 * mass[adds_up].sum() >= mass.sum():
+            amounts, unit = (self.counts, inf) if named else (self.amounts, self._unit)
+            adds_up = rows & self._sums(amounts, ~rows, groups, unit)
+            telling = mass[adds_up & (parts > 1)]
+            most = 2 * telling.size > rows.sum() or 4 * mass[adds_up].sum() >= self.whole
+            if (telling := np.unique(telling)).size and most:
                 totals = adds_up | (rows & (parts > 0))
                 strong = telling.size > 1 and _beyond_chance(telling)
                 reason = "is the sum of all the other rows"
@@ -170,42 +187,64 @@ class _Search:
 
     def _subtotals(self) -> Iterator[_Finding]:
         """Rows that head, or that close, runs of rows which they sum and which fill the table."""
-        amounts = _finite(np.column_stack([*self.amounts.values()]))
-        possible = self._any(~self._answered(key) for key in self.keys or self.labels)
+        # One number stands for a row's amounts, since it adds up when they all do.
+        mass = reduce(lambda high, low: 101 * high + low, map(_finite, self.amounts.values()))
+        possible = self._any(~self._answered(key) for key in self.keys or self.labels or [""])
+        unit, limit = self._unit if list(self.amounts) == ["size"] else 0, 2 * mass.max()
         for regular, step in product((True, False), (1, -1)):
-            rows = _closing_rows(amounts[::step], possible[::step], regular)[::step]
-            if _beyond_chance(self.mass[rows]):
-                reason = f"may be one of {rows.sum():,} totals that sum the rows beside them"
+            rows = np.zeros_like(possible)
+            found, fill = _closing_rows(mass[::step], possible[::step], unit, limit, regular)
+            rows[::step][found] = True
+            # Where some rows are under no total, each total had as many chances as there are rows.
+            chances = 1 if fill else mass.size
+            if found and _beyond_chance(self.mass[rows] / (unit or 1) / chances):
+                reason = f"may be one of {len(found):,} totals that sum the rows beside them"
                 yield _Finding(rows, reason, last=True)
 
-    def _outsized(self) -> Iterator[_Finding]:
-        """Levels that hold half of the table without adding up, as when some parts are missing."""
-        table, mass = self.table, self.mass
-        half = mass.sum() * (1 - _ROUNDING) / 2
-        for key in (key for key in self.labels if key in self.keys or key in self.sample):
-            codes, rows = table[key].codes, self._largest_level(key)
-            unseen = ~self._answered(key) & (key in self.sample)
-            named = self.called[key] | table[key].matches("99+")
-            if codes.max() > 1 and mass[rows].sum() >= half:
-                reason = f"may be a total: {describe(table, [key], int(rows.argmax()))} holds "
-                reason += f"{mass[rows].sum() / mass.sum():.0%} of {table.name}"
+    def _without_parts(self, key: str) -> Iterator[_Finding]:
+        """Levels whose parts cannot be pointed out, being cut away or in no order."""
+        sums, rows, whole = self.sums[key], self._largest_level(key), self.whole
+        top, codes = sums.max(), self.table[key].codes
+        if sums.size < 3 or not whole or (key not in self.sample and 5 * top < whole):
+            return
+        unseen, level = ~self._answered(key), describe(self.table, [key], int(rows.argmax()))
+        groups = self._groups_across(rows)
+        own, rest = (np.bincount(groups, self.mass * side) for side in (rows, ~rows))
+        if own.sum() >= (1 - _ROUNDING) * rest.sum():
+            reason = f"may be a total: {level} holds {top / whole:.0%} of {self.table.name}"
+            yield _Finding(rows & (self.called[key] | bool(re.search(" 99+$", level))), reason)
+            everywhere = np.all((own >= (1 - _ROUNDING) * rest)[own > 0])
+            far = np.sort(sums)[-2] <= max(rest.sum() / _EVEN_PARTS, top / _FAR_LARGER)
+            if key in self.sample and everywhere and far:
                 yield _Finding(rows & unseen, f"{reason}, but no respondent")
-                yield _Finding(rows & named, reason)
-            # Totals are fewer than their parts and, having two or more each, twice as large.
-            few, many = (np.unique(codes[each]).size for each in (unseen, ~unseen))
-            held = mass[unseen].sum()
-            if few < many and held >= half and held * many >= 2 * few * (mass.sum() - held):
-                reason = f"may be a total: {few:,} levels of {key} hold half of {table.name}"
-                yield _Finding(rows & unseen, f"{reason}, but no respondent", removable=False)
-        # With a layer or two of subtotals in any order, everybody is listed three or four times.
-        top = mass == mass.max()
-        if "successes" in self.counts and top.sum() == 1 and _beyond_chance(mass[top]):
-            for times in (3, 4):
-                if all(times * v[top] == v.sum() for v in self.amounts.values()):
-                    yield _Finding(top, f"may be a total: it is 1/{times} of every sum", False)
+        # With a layer or two of subtotals, everybody is listed three or four times.
+        slack = self._unit * sqrt(sums.size) if list(self.counts) == ["size"] else 0
+        for times in (3, 4):
+            gaps = (abs(times * v[rows].sum() - v.sum()) for v in self.counts.values())
+            large = sums.size > 2 * times and _beyond_chance(top / (slack or 1))
+            if large and all(gap <= slack for gap in gaps):
+                yield _Finding(rows & unseen, f"may be a total: it is 1/{times} of the sum", False)
+        # Subtotals without a grand total are the largest levels with no respondent.
+        empty = np.sort(sums[np.unique(codes[unseen])])[::-1][: sums.size // 3]
+        for last in empty[np.isclose(2 * empty.cumsum(), whole, 1e-12)] if slack else ():
+            reason = "may be a total: large levels with no respondent hold exactly half the sum"
+            if key in self.sample and _beyond_chance(last / self._unit):
+                yield _Finding(unseen & (sums[codes] >= last), reason, False)
 
-    def _sums(self, amounts: Mapping[str, FloatArray], parts: Mask, groups: IntArray) -> Mask:
-        """Mark the rows that state the sums of their group's `parts`, and no other number."""
+    @cached_property
+    def _unit(self) -> float:
+        """What the sizes were rounded to, down to a thousandth."""
+        thousandths = np.rint(1000 * _finite(self.amounts.get("size", self.mass)))
+        return max(int(np.gcd.reduce(thousandths.astype(np.int64))), 1) / 1000
+
+    def _groups_across(self, rows: Mask) -> IntArray:
+        """Group by the keys that vary in `rows`. Any other is summed over, or renames the level."""
+        return group_rows(self.table, [k for k in self.keys if np.ptp(self.table[k].codes[rows])])
+
+    def _sums(
+        self, amounts: Mapping[str, FloatArray], parts: Mask, groups: IntArray, unit: float = inf
+    ) -> Mask:
+        """Mark the rows that state the sums of their group's `parts`, with sizes to a `unit`."""
         agrees = ~np.isnan([*amounts.values()]).all(axis=0)
         for role, values in amounts.items():
             # The total of a frequency table may weight each row by its count.
@@ -213,70 +252,73 @@ class _Search:
                 [1, amounts["count"]] if "count" in amounts.keys() - {role} else [1]
             )
             sums = [np.bincount(groups, np.where(parts, _finite(values * w), 0)) for w in weights]
-            close = np.isclose(np.array(sums)[:, groups], values, _ROUNDING * (role == "size"), 0)
+            slack = np.fmin(_ROUNDING * values, unit * np.sqrt(np.bincount(groups))[groups])
+            close = np.abs(np.array(sums)[:, groups] - values) <= (slack if role == "size" else 0)
             agrees &= np.isnan(values) | close.any(axis=0)
         return agrees
 
     def _marked(self, pattern: str) -> Mask:
-        return self._any(self.table[key].matches(pattern) for key in self.labels)
+        return self._any(self.table[key].matches(pattern) for key in self.worded)
 
     def _any(self, masks: Iterable[Mask]) -> Mask:
-        return reduce(np.logical_or, masks, np.zeros(len(self.table), dtype=bool))
+        return reduce(np.logical_or, masks, self.none)
 
     def _largest_level(self, key: str) -> Mask:
-        codes = self.table[key].codes
-        return codes == np.bincount(codes, self.mass).argmax()
+        return self.table[key].codes == self.sums[key].argmax()
 
     def _answered(self, key: str) -> Mask:
         """Mark the rows whose level of `key` some respondent is known to have."""
         if key not in self.sample:
-            return np.zeros(len(self.table), dtype=bool)
+            return self.none
         return np.isin(self.table[key].codes, match_levels(self.table[key], self.sample[key]))
 
 
 def _finite(values: FloatArray) -> FloatArray:
     """Put 0 in place of whatever counts no people. A later check refuses it."""
-    return np.where((values > 0) & (values < 2**53), values, 0)
+    usable = (values >= 0) & (values < 2**53)
+    return values if usable.all() else np.where(usable, values, 0)
 
 
-def _called_a_sum(table: Table, key: str) -> Mask:
+def _has_clue(words: str) -> bool:
+    """Whether any label may name a total, which is far quicker to learn than which one does."""
+    return any(clue in words for clue in ("tota", "all", "sum", "gesamt", "both", "итого"))
+
+
+def _sum_words(key: str) -> str:
     every = "".join(letter if letter.isalnum() else "." for letter in fold(key))
-    return table[key].matches(f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?")
+    return f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?"
 
 
-def _beyond_chance(sums: FloatArray) -> bool:
+def _beyond_chance(sums: Any) -> bool:
     """Whether a match of all these sums is unlikely. One of size n has a chance of about 1/n."""
-    return bool(np.log(sums.clip(1)).sum() >= np.log(_LONG_ODDS))
+    return bool(np.log(np.fmax(sums, 1)).sum() >= np.log(_LONG_ODDS))
 
 
-def _closing_rows(amounts: FloatArray, possible: Mask, regular: bool) -> Mask:
-    """Mark the rows that sum a run of rows above them, if those runs all but fill the table.
+def _closing_rows(
+    mass: FloatArray, possible: Mask, unit: float, limit: float, regular: bool
+) -> tuple[list[int], bool]:
+    """List the rows that sum a run of rows above them, and say if those runs fill the table.
 
-    A total takes the place of its parts, so that a later total may sum it in turn. In a
-    `regular` table each total has two parts or more, which are all totals or all not.
+    A total takes the place of its parts, so that a later total may sum it in turn. In a `regular`
+    table each total has two parts or more, which are all totals or all not, and every row is under
+    some total. Otherwise the rows that are under none may hold up to `limit`.
     """
-    mass, closing = amounts.sum(axis=1), np.zeros(len(amounts), dtype=bool)
-    stack: list[int] = []
-    heights, uncovered, limit, majority = [0.0], 0.0, 2 * mass.max(), 0
-    for row, own in zip(np.flatnonzero(mass).tolist(), mass[mass > 0].tolist(), strict=True):
-        start = bisect_left(heights, heights[-1] - own * (1 + 1e-9))
-        fits = possible[row] and isclose(heights[-1] - heights[start], own)
-        fits = fits and (not regular or own >= uncovered * (1 - 1e-9))
+    closing, majority = [], 0
+    heights, loose = [0.0], [0.0]  # Running sums of the rows still open, and of those not totals.
+    for row, own in ((row, own) for row, own in enumerate(map(float, mass)) if own):
+        slack = 1e-9 * own + min(_ROUNDING * own, unit * sqrt(len(heights)))
+        start = bisect_left(heights, heights[-1] - own - slack)
+        run, leaves = heights[-1] - heights[start], loose[-1] - loose[start]
+        several = len(heights) - start > 2
+        even = several and run + slack >= loose[-1] and (not leaves or isclose(leaves, run))
+        fits = possible[row] and run >= own - slack and (even if regular else several or leaves)
         if fits:
-            parts = stack[start:]
-            leaves = mass[parts][~closing[parts]].sum()
-            fits = len(parts) > 1 and (not leaves or isclose(leaves, own))
-            fits |= leaves > 0 and not regular
-        if fits and np.allclose(amounts[parts].sum(axis=0), amounts[row], 1e-9):
-            closing[row], uncovered = True, uncovered - leaves
-            majority += 1 if len(parts) > 1 else -1  # Equal neighbours alone prove nothing.
-            del stack[start:], heights[start + 1 :]
-        else:
-            uncovered += own
-        if uncovered > limit or majority < -_MOST_EQUAL_NEIGHBOURS:  # Most tables soon end here.
-            return np.zeros_like(closing)
-        stack.append(row)
+            closing.append(row)
+            majority += 1 if several else -1  # Equal neighbours alone prove nothing.
+            del heights[start + 1 :], loose[start + 1 :]
         heights.append(heights[-1] + own)
-    # Where some rows are under no total, each total had as many chances as there are rows.
-    large = not regular and closing.sum() > 1 and _beyond_chance(mass[closing] / mass.size)
-    return closing & (majority >= 0 and (large or closing[stack].all()))
+        loose.append(loose[-1] + (0 if fits else own))
+        if loose[-1] > limit or majority < -_MOST_EQUAL_NEIGHBOURS:  # Most tables soon end here.
+            return [], False
+    enough = not loose[-1] or (not regular and len(closing) > 1)
+    return closing if enough and majority >= 0 else [], not loose[-1]

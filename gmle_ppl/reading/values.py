@@ -1,6 +1,7 @@
 """What a column's cells mean: numbers as people write them, keys, predictors, and yes or no."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,13 +18,13 @@ from gmle_ppl.reading.table import (
     Mask,
     Table,
     as_token,
-    plain_texts,
+    plain,
 )
 from gmle_ppl.validation import MISSING_LEVEL, Checker, suggestion
 
 _UNIT = "[%$€£¥₪₹]"
-_NO_PLAIN_NUMBER = rf"[-+]?0\d.*|[+a-z].*|.*{_UNIT}.*"
-_LEADING_NUMBER = f"^(?:[-+(<>~ ]|{_UNIT})*[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?"
+_MAY_BE_NUMBER = r"[-\u2212]?(?!0\d)[\d.,][\d.,'\u2019\seE+\u2212-]*"
+_LEADING_NUMBER = re.compile(f"([-+(<>~ ]|{_UNIT})*[.,]?[0-9][0-9.,' ]*([eE][-+]?[0-9]+)?")
 _CODE_FOR_NO_VALUE = re.compile(r"-[1789]|-(\d)\1+\d?|-?9{2,}(\d|\.9+)?|8{3,}|7{3,}")
 # Real predictors are skewed, but none has one value this many ranges beyond all the others.
 _BEYOND_ANY_TAIL = 1000
@@ -76,17 +77,15 @@ def _readings(table: Table, name: str, whole: bool) -> list[FloatArray]:
     """Read a column under the decimal mark that makes sense of all of it, or under both."""
     column = table[name]
     if column.cells.dtype.kind in "biuf" and not column.missing_ranges:
-        return [pd.Series(column.cells, copy=False).to_numpy(np.float64, na_value=np.nan)]
+        return [np.asarray(column.cells, dtype=np.float64)]
     codes, distinct = column.stored
-    cells = pd.Series(np.asarray(distinct, dtype=object), dtype=object)
-    is_text = np.array([isinstance(cell, str) for cell in cells.to_numpy()], dtype=bool)
-    stored = np.full(len(cells), np.nan)
-    stored[~is_text] = pd.to_numeric(cells[~is_text], errors="coerce").astype(float)
-    texts = plain_texts(cells.where(is_text, "").astype(str))
-    units = texts[texts.str.contains(_UNIT)]
+    cells = np.asarray(distinct, dtype=object)
+    stored = np.array([float(c) if pd.api.types.is_number(c) else np.nan for c in cells])
+    texts = pd.Series([plain(c).strip() if isinstance(c, str) else "" for c in cells], dtype=str)
+    unit = None if whole else re.search(_UNIT, texts.str.cat())
     # A sign such as % is dropped only if no cell lacks it, and so may be on another scale.
-    if len(units) and not whole and np.isnan(np.fmax(stored, _parse(texts, "."))).all():
-        texts = texts.str.replace(re.findall(_UNIT, units.iloc[0])[0], "").str.strip()
+    if unit and np.isnan(np.fmax(stored, _parse(texts, "."))).all():
+        texts = texts.str.replace(unit[0], "").str.strip()
     readings = [np.fmax(stored, _parse(texts, mark)) for mark in table.decimal or ".,"]
     point, comma = readings[0], readings[-1]
     faults = [(np.isnan(v).sum(), (v > np.floor(v)).sum() * whole) for v in (point, comma)]
@@ -107,26 +106,28 @@ def _parse(texts: pd.Series, mark: str) -> FloatArray:
     valid = texts.str.fullmatch(
         rf"[-+]?({digits}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
     )
-    plain = texts.where(valid).str.replace(gap, "", regex=True).str.replace(",", ".")
-    return plain.astype(np.float64).to_numpy()
+    bare = texts.where(valid).str.replace(gap, "", regex=True).str.replace(",", ".")
+    return bare.astype(np.float64).to_numpy()
 
 
 def key_values(table: Table, name: str) -> NDArray[Any]:
     """Return a column as numbers if that loses nothing, so that "007" stays text."""
     column = table[name]
+    if column.holds_integers:
+        return np.asarray(column.cells, dtype=np.int64)
+    if not (column.holds_numbers or column.all_match(_MAY_BE_NUMBER)) or column.absent.all():
+        return column.texts()
     absent = column.absent
-    if absent.all():
-        return column.texts()
-    if (absent | column.matches(PLAIN_INTEGER)).all():
-        integers = column.levels.where(column.levels.str.fullmatch(PLAIN_INTEGER), "0")
-        return _with_gaps(integers.astype(np.int64).to_numpy()[column.codes], absent)
-    if column.value_labels or (column.matches(_NO_PLAIN_NUMBER) & ~absent).any():
-        return column.texts()
+    if not column.holds_numbers and column.all_match(PLAIN_INTEGER):
+        return _with_gaps(np.where(absent, 0, column.texts()).astype(np.int64), absent)
     numbers = numbers_or_nan(table, name)
-    known = numbers[~absent]
-    levels = np.count_nonzero(np.bincount(column.codes[~absent]))
-    exact = (np.abs(known) < 2**53).all() and pd.unique(known).size == levels
-    return _with_gaps(numbers, absent) if exact else column.texts()
+    exact = (np.abs(numbers[~absent]) < 2**53).all() and _spelled_once(column, numbers, ~absent)
+    return _with_gaps(numbers, absent) if exact and not column.value_labels else column.texts()
+
+
+def _spelled_once(column: Column, numbers: FloatArray, rows: Mask) -> bool:
+    """Whether no two of the levels in `rows` are one number, as 7.1 and 7.10 are."""
+    return column.holds_numbers or pd.unique(numbers[rows]).size == column.levels_in(rows).size
 
 
 def _with_gaps(numbers: NDArray[Any], absent: Mask) -> NDArray[Any]:
@@ -162,14 +163,7 @@ def predictor_values(table: Table, name: str, missing: Sequence[Any]) -> NDArray
     names the cells at fault.
     """
     column = table[name]
-    texts = plain_texts(column.levels[~column.levels.str.lower().isin(MISSING_WORDS)])
-    padded = texts.str.fullmatch(r"0\d+").any() and texts.str.isdigit().all()
-    if column.value_labels or texts.empty or padded:
-        return None
-    # What follows the number tells "12 km" and "3 km" from the bands "18-29" and "30-44".
-    tails = texts[texts.str.contains(_LEADING_NUMBER)].str.replace(_LEADING_NUMBER, "", regex=True)
-    alike = tails.value_counts()
-    if 2 * alike.get("", 0) < len(texts) and not alike.max() > max(1, len(texts) / 2):
+    if column.value_labels or column.absent.all() or not _mostly_numbers(column):
         return None
     numbers = numbers_or_nan(table, name).copy()
     named = column.is_in(missing)
@@ -177,7 +171,7 @@ def predictor_values(table: Table, name: str, missing: Sequence[Any]) -> NDArray
     advice = "Write a plain number there or, if it means no value, name it in missing=."
     table.refuse(~absent & ~np.isfinite(numbers), name, f"is not a number. {advice}")
     numbers[~absent] = read_numbers(table.take(~absent), name)
-    if np.unique(numbers[~absent]).size < np.unique(column.codes[~absent]).size:
+    if not _spelled_once(column, numbers, ~absent):
         raise table.error(f"{name} spells one number in two ways, as in 7.1 and 7.10. Choose one.")
     for value, is_far in _outlying_codes(np.unique(numbers[~absent])):
         absent |= named & (numbers == value)
@@ -188,6 +182,16 @@ def predictor_values(table: Table, name: str, missing: Sequence[Any]) -> NDArray
             f"missing={value:.15g}. If it is real, give the column on another scale, such as logs.",
         )
     return _with_gaps(numbers, absent)
+
+
+def _mostly_numbers(column: Column) -> bool:
+    """Whether most levels are numbers, bare or with one unit, and not codes such as 007."""
+    if column.holds_numbers or (column.all_match(r"\d+") and column.matches(r"0\d+").any()):
+        return column.holds_numbers
+    texts = [plain(text) for text in column.levels if text.lower() not in MISSING_WORDS]
+    # What follows the number tells "12 km" and "3 km" from the bands "18-29" and "30-44".
+    tails = Counter(m.string[m.end() :] for m in map(_LEADING_NUMBER.match, texts) if m)
+    return 2 * tails[""] >= len(texts) or max(tails.values(), default=0) > max(1, len(texts) / 2)
 
 
 def _outlying_codes(values: FloatArray) -> list[tuple[float, bool]]:
@@ -230,7 +234,7 @@ def read_sides(
     table.refuse(clash, name, f"is in two of {first}, {second} and missing. Choose one.")
     known = ~absent & (one | zero | ~column.absent)
     answered, holds = asked & known, f"the column holds {column.listing()}"
-    unclaimed = column.levels[np.unique(column.codes[known & ~one & ~zero])]
+    unclaimed = column.levels_in(known & ~one & ~zero)
 
     yes, no = yes_and_no(column)
     tokens = set(map(as_token, ones or zeros))
@@ -267,5 +271,5 @@ def read_sides(
 
 def describe_side(table: Table, name: str, rows: Mask) -> str:
     """Say which values put `rows` on their side, as in "vote = Yes"."""
-    values = table[name].levels[np.unique(table[name].codes[rows])]
+    values = table[name].levels_in(rows)
     return f"{name} = {' or '.join(values[:4])}" if values.size else name

@@ -102,6 +102,40 @@ def test_sparse_counts_and_frames_of_mostly_unsampled_areas_are_read_whole(seed)
     assert len(read_strata(people, outcome="y", strata="e", frame=frame)) == 300
 
 
+@pytest.mark.parametrize(("sampled", "areas"), [(3, 5), (6, 10)])
+def test_a_large_area_with_no_respondent_is_no_total(sampled, areas):
+    rng, rows = np.random.default_rng(0), pd.DataFrame({"area": range(sampled), "y": 1})
+    for sizes in rng.lognormal(9, 1.3, (40, areas)).round():
+        frame = pd.DataFrame({"area": range(areas), "size": sizes})
+        strata = read_strata(rows, outcome="y", strata="area", frame=frame)
+        assert strata.size.tolist() == sizes.tolist()
+
+
+def test_an_area_within_one_per_cent_of_all_the_others_is_not_dropped():
+    sizes = np.outer([3011, 5023, 8070], [21, 34, 47]).ravel()
+    frame = pd.DataFrame({"area": [*"aaabbbccc"], "age": [1, 2, 3] * 3, "size": sizes + 1})
+    rows = pd.DataFrame({"area": ["a", "a", "b"], "age": [1, 2, 3], "y": 1})
+    assert len(read_strata(rows, outcome="y", strata=["area", "age"], frame=frame)) == 9
+
+
+@pytest.mark.parametrize("parts", [[*range(900, 1000, 10)], [150, 160, 170]])
+def test_a_total_whose_parts_were_cut_is_refused_and_the_advice_works(parts):
+    frame = pd.DataFrame({"age": range(len(parts) + 1), "size": [12_345, *parts]})
+    rows = pd.DataFrame({"age": [1, 2], "y": 1})
+    options = {"outcome": "y", "strata": "age", "frame": frame}
+    with pytest.raises(ValueError, match=r"age = 0 holds .* but no respondent"):
+        read_strata(rows, **options)
+    assert read_strata(rows, **options, totals="drop").size.tolist() == parts
+
+
+def test_subtotals_are_refused_when_rounded_or_in_no_order_and_without_a_grand_total(saved):
+    rows, frame = pd.DataFrame({"area": list("abc"), "y": 1}), pd.read_csv(saved(NESTED))
+    rounded = frame.assign(size=frame["size"] + [1, -1, 0, 0, 1, 0, 0])
+    for table in (rounded, frame[1:].sort_values("size")):
+        with pytest.raises(ValueError, match="total"):
+            read_strata(rows, outcome="y", strata="area", frame=table)
+
+
 def with_totals(clean, keys, label, layout):
     """Add a sum over each subset of the keys, or over their nested tails, or a grand total."""
     kept = {
