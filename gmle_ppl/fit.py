@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.sizes import composition_variance
 from gmle_ppl.interval import Estimate, check_level, normal_deviate
 from gmle_ppl.target import Target
 
@@ -45,6 +44,26 @@ class Summary(NamedTuple):
     estimate: FloatArray
     low: FloatArray
     high: FloatArray
+
+
+class Design(Protocol):
+    """What the sampling design changes in a model's errors. See `gmle_ppl.intervals.design`."""
+
+    @property
+    def degrees_of_freedom(self) -> FloatArray:
+        """Those of each domain's variance."""
+
+    def ends(self, centre: FloatArray, ends: FloatArray, confidence_level: float) -> FloatArray:
+        """Correct the model's intervals, which lie around `centre`."""
+
+    def covariance(self, covariance: FloatArray) -> FloatArray:
+        """Correct the model's covariance."""
+
+    def draws(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Correct draws, by chain, draw and domain."""
+
+    def standard_totals(self) -> FloatArray | None:
+        """Return the survey's totals of each domain's scores, over its standard error."""
 
 
 class Fit(ABC):
@@ -175,7 +194,13 @@ class Fit(ABC):
 
     def degrees_of_freedom(self, target: Target) -> FloatArray:
         """Return those of each domain's variance, for Student's t. With 0 there is no interval."""
+        if (design := self.design(target, 1.0)) is not None:
+            return design.degrees_of_freedom
         return np.full(target.domain_index.max() + 1, np.inf)
+
+    def design(self, target: Target, odds_ratio: float) -> Design | None:
+        """Return the correction that an `Answer` makes for the sampling design, if it needs one."""
+        return None
 
     def effects(self) -> "pd.DataFrame | None":
         """Return each term's effects on the two links, or None if the fit has no terms.
@@ -231,6 +256,10 @@ class Answer:
         people = asked.total(asked.weights)
         return census.family.variance(self._expected) / np.where(people > 0, people, np.inf)
 
+    @cached_property
+    def _design(self) -> Design | None:
+        return self.fit.design(self._asked[0], self.odds_ratio)
+
     def _whole(self, values: FloatArray) -> FloatArray:
         asked, known, rest = self._asked
         if asked is not self.target and self.target.finite is not None:
@@ -246,22 +275,15 @@ class Answer:
 
     def ends(self, confidence_level: float) -> FloatArray:
         """Return the lower ends, and then the upper ends."""
-        asked, sample, z = self._asked[0], self.fit.sample, normal_deviate(confidence_level)
-        ends, added = np.array(self.fit.ends(asked, self.odds_ratio, confidence_level)), self._noise
-        estimated = (
-            sample.survey and sample.survey.sizes_estimated and sample.spec.target != "strata"
-        )
-        if estimated and self.fit.pools_strata and asked.domains is not None and asked.eta is None:
-            values = self.fit.estimates(
-                asked.replace(at_hand=True, domains=np.arange(len(sample))), 1
-            )
-            added += composition_variance(
-                sample, asked, values, (np.ptp(ends, axis=0) / 2 / z) ** 2
-            )
-        if np.any(added):
-            centre = self._expected.clip(*ends)
-            ends = centre + np.array([[-1], [1]]) * np.sqrt((ends - centre) ** 2 + z**2 * added)
-            ends = ends.clip(*self.fit.value_range)
+        asked, z = self._asked[0], normal_deviate(confidence_level)
+        ends = np.array(self.fit.ends(asked, self.odds_ratio, confidence_level))
+        if self._design is None and not np.any(self._noise):
+            return self._whole(ends)
+        centre = self._expected.clip(*ends)
+        if self._design is not None:
+            ends = self._design.ends(centre, ends, confidence_level)
+        ends = centre + np.array([[-1], [1]]) * np.sqrt((ends - centre) ** 2 + z**2 * self._noise)
+        ends = ends if asked.eta else ends.clip(*self.fit.value_range)
         return self._whole(ends)
 
     @cached_property
@@ -270,9 +292,12 @@ class Answer:
         draws = self.fit.target_draws(self._asked[0], self.odds_ratio)
         if draws is None:
             return None
+        # The data choose the stream, so that a fit repeats itself and two arms differ.
+        rng = np.random.default_rng(draws[0, 0].astype(float).view(np.uint64))
+        if self._design is not None:
+            draws = self._design.draws(draws, rng)
+            draws = draws if self.target.eta else draws.clip(*self.fit.value_range)
         if np.any(self._noise):
-            # The data choose the stream, so that a fit repeats itself and two arms differ.
-            rng = np.random.default_rng(draws[0, 0].astype(float).view(np.uint64))
             draws = draws + np.sqrt(self._noise) * rng.standard_normal(draws.shape)
         return self._whole(draws)
 
@@ -283,5 +308,7 @@ class Answer:
         found = self.fit.covariance(asked, self.odds_ratio)
         if found is None:
             return None
+        if self._design is not None:
+            found = self._design.covariance(found)
         found = (found + np.eye(len(found)) * self._noise) * np.outer(rest, rest)
         return found[self.domains, self.domains]

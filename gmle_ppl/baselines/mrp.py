@@ -9,9 +9,10 @@ import numpy as np
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.fit import Fit
+from gmle_ppl.fit import Design, Fit
 from gmle_ppl.gmle.normal_fit import NormalFit, fit_point
 from gmle_ppl.intervals.delta import Expansion, Linearised, Parts
+from gmle_ppl.intervals.design import design_variance, needs_design
 from gmle_ppl.model import Model, model_of
 from gmle_ppl.priors import KEY_SPREAD
 from gmle_ppl.solvers.values import Moments
@@ -100,6 +101,14 @@ class MRPFit(Fit):
             return self._refitted.covariance(target, odds_ratio)
         linearised, expansion = self._linearised(target, odds_ratio)
         return linearised.covariance(expansion)
+
+    def design(self, target: Target, odds_ratio: float) -> Design | None:
+        if not needs_design(self.sample, target):
+            return None
+        if self._regression is None:
+            return self._refitted.design(target, odds_ratio)
+        asked, outcome = (self._linearised(each, 1)[1] for each in (target, self.sample.target))
+        return design_variance(self.sample, target, odds_ratio, self.cell_index, asked, outcome)
 
     def effects(self) -> "pd.DataFrame | None":
         return self._effects if self._regression is None else self._regression.effects()

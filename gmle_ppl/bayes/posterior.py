@@ -19,9 +19,12 @@ from gmle_ppl.bayes.problem import Mixtures, Problem, data_totals
 from gmle_ppl.bayes.targets import Members, Targets
 from gmle_ppl.bayes.units import Allocator, InformedTargets, MixtureTargets, unit_groups
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.fit import Check
+from gmle_ppl.fit import Check, Design
+from gmle_ppl.gmle.fit import design_of, space_of
+from gmle_ppl.intervals.design import needs_design
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
 from gmle_ppl.model import Model, model_of
+from gmle_ppl.target import Target
 from gmle_ppl.terms.matrix import effects_table
 
 if TYPE_CHECKING:
@@ -152,6 +155,10 @@ class Posterior(DrawnFit):
         weight, rate, p = np.hstack([part for chain in parts for part in chain])
         coords = {"rate": ("atom", rate), "p": ("atom", p)}
         return xr.DataArray(weight / weight.sum(), coords, "atom", name="weight")
+
+    def design(self, target: Target, odds_ratio: float) -> Design | None:
+        needed = needs_design(self.sample, target)
+        return design_of(space_of(self.sample), target, odds_ratio) if needed else None
 
     def effects(self) -> pd.DataFrame | None:
         found, problem = {}, self.problem

@@ -86,6 +86,25 @@ class Sample(metaclass=_FrozenOnceMade):
         """Whether each size sums the weights of the people counted, so that K has no law."""
         return self.invited is None and self.survey is not None and self.survey.sizes_estimated
 
+    @property
+    def effective_people(self) -> NDArray[Any]:
+        """How many observations of a simple random sample each unit's data are worth."""
+        return self.statistics[self.parameter].exposure
+
+    @cached_property
+    def observed_weight(self) -> FloatArray:
+        """The sum of each unit's observed people's weights, which are 1 without a survey."""
+        return self.effective_people.astype(float)
+
+    @cached_property
+    def unit_weight(self) -> FloatArray:
+        """The weight that is worth one observation in each unit, empty or not."""
+        return np.ones(len(self))
+
+    def sizes_are_estimates(self, target: Target) -> bool:
+        """Whether a target's weights only count or weigh the sample's own people."""
+        return False
+
     def __setattr__(self, name: str, value: Any) -> None:
         if "_given" in vars(self):
             raise AttributeError(f"a sample is frozen: make a new one with another {name}")

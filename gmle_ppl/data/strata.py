@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmle_ppl._types import FloatArray, IntArray, Seed
-from gmle_ppl.data.effective import design_effect, effective_counts
+from gmle_ppl.data.effective import design_effect, unit_weights
 from gmle_ppl.data.keys import find_key, number_levels, split_categorical
 from gmle_ppl.data.sample import ProportionSample
 from gmle_ppl.data.specification import Specification
@@ -254,6 +254,9 @@ class Strata(ProportionSample):
             response = Statistic(Binomial(), self.trials, self.invited)
         else:
             size = np.ones(len(self)) if self.size is None else self.size
+            if self.exposure_estimated:
+                # K over a sum of its own weights would only leak the answers that they go with.
+                size = self.trials.clip(1).astype(float)
             response = Statistic(Poisson(), self.trials, size)
         return {"rate": response, "p": Statistic(Binomial(), *self.outcome_counts)}
 
@@ -270,12 +273,35 @@ class Strata(ProportionSample):
         """X and K as evidence on p. Under a survey design they are effective, so fractional."""
         if self.survey is None:
             return self.successes, self.trials
+        stratum, outcome, weight = self.survey.respondents()
+        totals = np.bincount(stratum, weight * outcome, len(self))
+        return totals / self.unit_weight, self.observed_weight / self.unit_weight
+
+    @property
+    def effective_people(self) -> NDArray[Any]:
+        return self.outcome_counts[1]
+
+    @cached_property
+    def unit_weight(self) -> FloatArray:
+        if self.survey is None:
+            return np.ones(len(self))
         keys = [number_levels(self.keys[name])[0] for name in self.covariates]
-        return effective_counts(self.survey, len(self), keys)
+        return unit_weights(self.survey, len(self), keys)
+
+    def sizes_are_estimates(self, target: Target) -> bool:
+        if self.survey is None and not (self.from_people and self.size is None):
+            return False
+        if self.survey is not None and not self.survey.sizes_estimated:
+            return False
+        # Two arms are standardised to sizes that they share, whose error leaves their contrast.
+        invitees = self.survey is not None and self.invited is not None
+        own = self.size if invitees and self.size is not None else self.observed_weight
+        return self.target_name != "strata" and np.allclose(
+            target.shares, target.replace(weights=own).shares, rtol=1e-9, atol=0
+        )
 
     @cached_property
     def observed_weight(self) -> FloatArray:
-        """The sum of each stratum's observed people's weights, which are 1 without a survey."""
         if self.survey is None:
             return self.trials.astype(float)
         stratum, _, weight = self.survey.respondents()

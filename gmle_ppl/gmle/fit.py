@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gmle_ppl._types import Eta, FloatArray, Seed
 from gmle_ppl.data.counts import CustomSample
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.fit import Check, Fit
+from gmle_ppl.fit import Check, Design, Fit
 from gmle_ppl.gmle.custom import CustomSpace
 from gmle_ppl.gmle.frequencies import (
     cell_frequencies,
@@ -27,6 +27,7 @@ from gmle_ppl.gmle.recipe import PAPER_STEPS
 from gmle_ppl.gmle.space import Ends, ParameterSpace
 from gmle_ppl.interval import Interval, check_level
 from gmle_ppl.intervals.delta import Linearised, Parts, Profiled
+from gmle_ppl.intervals.design import design_variance, needs_design
 from gmle_ppl.intervals.profile import profile_drop
 from gmle_ppl.model import Model, model_of, shared
 from gmle_ppl.solvers.canonical import likelihood_gap
@@ -68,6 +69,12 @@ def space_of(sample: Sample, points: int | None = None) -> ParameterSpace:
     return shared(
         sample, count, lambda: ParameterSpace(sample, fit_normal(model_of(sample)), count)
     )
+
+
+def design_of(space: ParameterSpace, target: Target, odds_ratio: float) -> Design:
+    """Return the design's correction for any fit of the model, as stage 1 linearises it."""
+    asked, outcome = space.expansion(target.eta, target.at_hand), space.expansion(None, True)
+    return design_variance(space.sample, target, odds_ratio, space.cell_index, asked, outcome)
 
 
 @dataclass(frozen=True)
@@ -224,6 +231,10 @@ class GMLEFit(Fit):
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
         profiled, linearised = self._profiled(target, odds_ratio, 0.95)
         return profiled.covariance(linearised)
+
+    def design(self, target: Target, odds_ratio: float) -> Design | None:
+        needed = needs_design(self.sample, target)
+        return design_of(self.space, target, odds_ratio) if needed else None
 
     def _profiled(
         self, target: Target, odds_ratio: float, confidence_level: float

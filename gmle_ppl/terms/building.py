@@ -37,7 +37,7 @@ def build_terms(sample: Sample) -> Terms:
     composition = [] if size is None else [t for a in pooled for t in _composition(a, pooled, size)]
     return Terms(
         response=(*keyed, *of_size),
-        outcome=(*keyed, *composition, *of_size),
+        outcome=(*keyed, *composition, *of_size, *_weight_terms(sample)),
         covariates=tuple(dict.fromkeys(term.name for term in keyed)),
     )
 
@@ -220,6 +220,21 @@ def _composition(area: Term, pooled: Sequence[Term], size: FloatArray) -> list[T
 
 def _proportional(invited: FloatArray, size: FloatArray | None) -> bool:
     return size is not None and np.allclose(invited / invited.max(), size / size.max(), atol=0)
+
+
+def _weight_terms(sample: Sample) -> list[Term]:
+    """A line in the weight that one observation stands for, where a survey's strata differ in it.
+
+    Its likelihood equation makes the survey-weighted residuals add up to 0, as the intercept's does
+    for the effective counts. So the estimate tends to the weighted one.
+    """
+    if sample.survey is None or not (codes := size_steps(sample.unit_weight)).any():
+        return []
+    people, weights = sample.effective_people, sample.unit_weight
+    weights = weights * people.sum() / (people @ weights)
+    means = np.bincount(codes, weights) / np.bincount(codes)
+    levels = [f"{mean:.3g}" for mean in means]
+    return [Term("survey weight", "slope", codes, levels, means[:, None] - 1, priors.FIXED_SPREAD)]
 
 
 def _size_terms(name: str, size: FloatArray | None) -> list[Term]:

@@ -1,0 +1,250 @@
+"""The variance that a model's estimates have under the design that drew the people.
+
+To first order an estimate is a weighted sum of the people's outcomes. The model's variance holds
+the noise of that sum, which is swapped here for the design's, domain by domain. If the strata's
+sizes come from the same people, their error joins it.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.survey import dense, indicators
+from gmle_ppl.grouping import group_index
+from gmle_ppl.interval import normal_deviate
+from gmle_ppl.intervals.delta import Expansion, Linearised, Parts
+from gmle_ppl.solvers.values import Moments
+from gmle_ppl.target import Target
+
+_ENTRIES_AT_ONCE = 2_000_000
+_TINY = 1e-300
+
+
+class SizeVariance:
+    """What a model's variance lacks when respondents stand for themselves, with no design.
+
+    `asked` expands the target's function in each cell, and `cell_index` is each stratum's cell.
+    Each domain's variance loses the first row of `swap` and gains the second.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        target: Target,
+        odds_ratio: float,
+        cell_index: IntArray,
+        asked: Expansion,
+    ) -> None:
+        self._sample, self._target, self._asked, self._cell = sample, target, asked, cell_index
+        parts = Parts(target, cell_index, [np.arange(cell_index.size)])
+        moments, unbounded = Moments(asked.mean, asked.variance), (-np.inf, np.inf)
+        self._linearised = Linearised(parts, parts.target, moments, unbounded, odds_ratio)
+        values, slopes = np.broadcast_arrays(*self._linearised.values(asked.mean[parts.cell]))
+        order = np.argsort(parts.first)
+        self._slopes = slopes[order]
+        departures = values[order] - target.average(values[order])[target.domain_index]
+        self._departures = departures * sample.sizes_are_estimates(target)
+
+    @cached_property
+    def swap(self) -> FloatArray:
+        """The variance to take from the model's, and the variance to add."""
+        target, shares = self._target, self._target.shares
+        unknown = self._slopes**2 * self._asked.variance[self._cell] * (1 - shares)
+        people = target.total(self._sample.observed_weight).clip(1)
+        added = target.average(self._departures**2 + unknown) / people
+        return np.array([0 * added, added])
+
+    @property
+    def degrees_of_freedom(self) -> FloatArray:
+        """Those of each domain's variance."""
+        return np.full(self.swap.shape[1], np.inf)
+
+    def ends(self, centre: FloatArray, ends: FloatArray, confidence_level: float) -> FloatArray:
+        """Correct the model's intervals, which lie around `centre`."""
+        z, margins = normal_deviate(confidence_level), ends - centre
+        before = np.maximum((ends[1] - ends[0]) ** 2 / 4, _TINY)
+        deviates = stdtrit(self.degrees_of_freedom, (1 + confidence_level) / 2)
+        after = (np.maximum(before / z**2 - self.swap[0], 0) + self.swap[1]) * deviates**2
+        # Scaling keeps an interval's skew as it shrinks, but would exaggerate it as it grows.
+        squares = margins**2 * np.minimum(after / before, 1) + np.maximum(after - before, 0)
+        return centre + np.array([[-1], [1]]) * np.sqrt(squares)
+
+    def covariance(self, covariance: FloatArray) -> FloatArray:
+        """Correct the model's covariance."""
+        return covariance + np.diag(self.swap[1])
+
+    def draws(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Correct draws, by chain, draw and domain."""
+        return draws + np.sqrt(self.swap[1]) * rng.standard_normal(draws.shape)
+
+    def standard_totals(self) -> FloatArray | None:
+        """Return the survey's totals of each domain's scores, over its standard error."""
+        return None
+
+
+class DesignVariance(SizeVariance):
+    """The same under a survey design. `outcome` expands each cell's mean, given its data."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        target: Target,
+        odds_ratio: float,
+        cell_index: IntArray,
+        asked: Expansion,
+        outcome: Expansion,
+    ) -> None:
+        super().__init__(sample, target, odds_ratio, cell_index, asked)
+        assert sample.survey is not None
+        assert outcome.covariance is not None
+        self._survey, self._covariance = sample.survey, outcome.covariance
+        stratum, answers, weight = self._survey.respondents()
+        seen, self._stratum = np.unique(stratum, return_inverse=True)
+        self._cluster = self._survey.cluster[self._survey.stratum >= 0]
+        cell, self._domain = cell_index[seen], target.domain_index[seen]
+        mean, self._unknown = outcome.mean[cell], outcome.variance[cell]
+        matrix, self._of_g = self._covariance.matrix, outcome.gradient[:, cell].T
+        self._of_terms = matrix.sums(
+            indicators(cell, matrix.rows), outcome.gradient[: matrix.links]
+        )
+
+        # An outcome moves an estimate by their posterior covariance, times the outcome's precision.
+        family, spread = sample.statistics[sample.parameter].family, np.sqrt(self._unknown)
+        noise = (family.variance(mean - spread) + family.variance(mean + spread)) / 2
+        within = weight / sample.observed_weight[stratum]
+        self._precision = (
+            within * (sample.effective_people[seen] / noise.clip(1e-12))[self._stratum]
+        )
+        residuals = self._precision * (answers - mean[self._stratum])
+        self._residual_totals = self._survey.totals(indicators(self._stratum, seen.size, residuals))
+        link = matrix.links - 1
+        in_p = asked.gradient[link, cell] / outcome.gradient[link, cell].clip(_TINY)
+        own = (target.shares * self._slopes)[seen] * in_p * self._unknown * target.at_hand
+        self._domains = int(target.domain_index.max()) + 1
+        self._own = indicators(self._domain, self._domains, own).tocsc()
+
+        domain, share = self._domain[self._stratum], within * target.shares[stratum]
+        of_sizes = share * self._departures[stratum]
+        self._size_totals = self._survey.totals(indicators(domain, self._domains, of_sizes)).tocsc()
+        piece = group_index([domain, self._cluster])
+        cluster_share = np.bincount(piece, share)[piece]
+        # A domain's own mean hides part of the error in its composition: with one cluster, all.
+        self._hidden, self._of_sizes = (
+            np.bincount(domain, of_sizes**2 * part, self._domains)
+            for part in (cluster_share, 1 - cluster_share)
+        )
+        # Residuals miss the noise that the fit has absorbed, so that part stays as the model has
+        # it. The error of estimated sizes brings back all that the domain's mean did not absorb.
+        absorbed = np.minimum(
+            self._leverage(), cluster_share if sample.sizes_are_estimates(target) else 1
+        )
+        self._shown = np.bincount(self._stratum, self._precision * (1 - absorbed))
+
+    def _leverage(self) -> FloatArray:
+        """How far the fit follows each person's cluster, if all in it change their outcomes."""
+        clusters = indicators(
+            self._cluster, int(self._cluster.max()) + 1, self._precision
+        ).T.tocsr()
+        weights = clusters @ indicators(self._stratum, self._unknown.size)
+        variance = (weights * weights) @ self._unknown
+        for rows in _slices(variance.size, self._of_terms.shape[1] - self._covariance.matrix.lead):
+            part = weights[rows]
+            variance[rows] += self._covariance.of(part @ self._of_terms, part @ self._of_g)
+        return (variance / weights.sum(axis=1).clip(_TINY))[self._cluster]
+
+    def _chunks(self) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
+        """Yield some domains, their covariance with each observed stratum, and their totals."""
+        terms, of_g = self._linearised.gradient(self._asked)
+        for rows in _slices(self._domains, max(*self._residual_totals.shape, terms.shape[1])):
+            moves = self._covariance.times(terms[rows].T.toarray(), of_g[rows].T)
+            influence = (
+                self._of_terms @ moves[0] + self._of_g @ moves[1] + dense(self._own[:, rows])
+            )
+            yield rows, influence, self._residual_totals @ influence + self._size_totals[:, rows]
+
+    @cached_property
+    def _variances(self) -> FloatArray:
+        """The model's noise, the part of it from the domain's own people, and the design's."""
+        found = np.empty((3, self._domains))
+        for rows, influence, totals in self._chunks():
+            squares, own = influence**2, self._domain[:, None] == np.arange(self._domains)[rows]
+            design = self._survey.covariance(totals, totals).clip(0)
+            found[:, rows] = self._shown @ squares, self._shown @ (squares * own), design
+        return found
+
+    @cached_property
+    def swap(self) -> FloatArray:
+        return np.array([self._variances[0], self._variances[2] + self._hidden])
+
+    @cached_property
+    def _model_variance(self) -> FloatArray:
+        return np.maximum(self._linearised.variance(self._asked), self._variances[0])
+
+    @cached_property
+    def degrees_of_freedom(self) -> FloatArray:
+        """Satterthwaite's, for a variance of three parts: the domain's, others' and the model's."""
+        domain, (noise, own, _) = self._domain[self._stratum], self._variances
+        of_domain = self._survey.degrees_of_freedom(domain, self._domains).clip(1)
+        of_all = self._survey.degrees_of_freedom(0 * domain, 1).clip(1)
+        whole = np.maximum(self._model_variance + self._of_sizes + self._hidden, _TINY)
+        own, others = (own + self._of_sizes) / whole, (noise - own) / whole
+        return 1 / np.maximum(own**2 / of_domain + others**2 / of_all, 1e-12)
+
+    def covariance(self, covariance: FloatArray) -> FloatArray:
+        _, influence, totals = zip(*self._chunks(), strict=True)
+        scaled, joined = np.hstack(influence) * np.sqrt(self._shown)[:, None], np.hstack(totals)
+        noise = scaled.T @ scaled
+        # A row may claim less variance than stage 1 finds in its noise. It then has none left.
+        most = np.sqrt(np.minimum(covariance.diagonal() / noise.diagonal().clip(_TINY), 1))
+        design = self._survey.covariance(joined, joined, whole=True) + np.diag(self._hidden)
+        return covariance - noise * np.outer(most, most) + design
+
+    def draws(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        centre = draws.mean(axis=(0, 1), dtype=float)
+        errors = (draws - centre).reshape(-1, centre.size)
+        before = errors.T @ errors / len(errors)
+        after = self.covariance(before)
+        errors = errors @ (_power(before, -0.5) @ _power(after, 0.5))
+        errors *= np.sqrt(after.diagonal().clip(0)) / errors.std(axis=0).clip(_TINY)
+        freedom = np.median(self.degrees_of_freedom)
+        errors *= np.sqrt(freedom / rng.chisquare(freedom, (len(errors), 1)))
+        return centre + errors.reshape(draws.shape)
+
+    def standard_totals(self) -> FloatArray:
+        variance = self._model_variance - self.swap[0] + self.swap[1]
+        return np.hstack([each for *_, each in self._chunks()]) / np.sqrt(variance.clip(_TINY))
+
+
+def needs_design(sample: Sample, target: Target) -> bool:
+    """Whether a model's variance for a target needs a correction."""
+    return sample.survey is not None or sample.sizes_are_estimates(target)
+
+
+def design_variance(
+    sample: Sample,
+    target: Target,
+    odds_ratio: float,
+    cell_index: IntArray,
+    asked: Expansion,
+    outcome: Expansion,
+) -> SizeVariance:
+    """Return the correction, for a target that `needs_design`."""
+    if sample.survey is None:
+        return SizeVariance(sample, target, odds_ratio, cell_index, asked)
+    return DesignVariance(sample, target, odds_ratio, cell_index, asked, outcome)
+
+
+def _slices(length: int, width: int) -> Iterator[slice]:
+    step = max(_ENTRIES_AT_ONCE // max(width, 1), 1)
+    return (slice(first, first + step) for first in range(0, length, step))
+
+
+def _power(covariance: FloatArray, power: float) -> FloatArray:
+    """Raise a covariance to a power, in the directions in which it has any variance."""
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > 1e-10 * abs(values[-1])
+    return vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T
