@@ -1,7 +1,6 @@
-"""Weights and clusters: NHANES II, and two-stage samples from real populations.
+"""Weights and clusters: agreement with R, NHANES II's domains, and samples from populations.
 
-The rules of gmle_ppl.data.effective were chosen on acs_puma, cps_turnout_2004, brfss_king and
-bh_troops_oil. This script reports on other populations.
+After the seed, a second argument gives the number of samples from each population.
 """
 
 import sys
@@ -11,8 +10,8 @@ import pandas as pd
 
 import gmle_ppl as gp
 from benchmarks.designs import reference_table
-from benchmarks.reporting import fresh_seed, print_table, seconds
-from tests.two_stage import Plan, Population
+from benchmarks.reporting import fresh_seed, print_table
+from tests.two_stage import EqualAllocation, Plan, Population
 
 POPULATIONS = {
     "ces20": "X_homeowner",
@@ -21,19 +20,58 @@ POPULATIONS = {
     "vius_trucks": "X_manual",
 }
 PLANS = (Plan(), Plan(on_outcome=0.3, on_cluster=1.5, likeness=0.8), Plan(on_areas=1.0))
-NHANES_DESIGN = {"weight": "finalwgt", "cluster": "psuid", "design_strata": "stratid"}
-SMALL_AREA = 50
+NHANES = {
+    "strata": ["region", "race"],
+    "weight": "finalwgt",
+    "cluster": "psuid",
+    "design_strata": "stratid",
+}
+REPLICATES = {
+    "rep_recs2015_fay": ("ac", "NWEIGHT", "BRRWT*"),
+    "rep_nhanes2_brr": ("overweight", "finalwgt", "brr_*"),
+    "rep_nhanes2_jackknife": ("overweight", "finalwgt", "jkw_*"),
+}
+MODELS = ["mrp", "gmle"]
+SMALL_AREA, LARGE_DOMAIN = 50, 1000
 
 
-def nhanes_rows(rng):
-    people = reference_table("nhanes2")
+def weighted_sum(fit, domains=None, signs=(1,)):
+    """The estimate and standard error of a signed sum of domains."""
+    answer, signs = fit.answer(fit.sample.target.replace(domains=domains), 1), np.array(signs)
+    return signs @ answer.estimates, np.sqrt(signs @ answer.covariance @ signs)
+
+
+def against_r():
+    """Rows of the weighted row's estimate and standard error, and then R's."""
+    people, only = reference_table("nhanes2"), {"estimators": ["weighted"]}
+    strata = gp.read_strata(people, outcome="highbp", **NHANES)
+    fit = gp.compare(strata, **only).fits["weighted"]
+    races = weighted_sum(fit, strata.keys["race"] - 1, (-1, 1, 0))
+    yield "NHANES II, highbp in race 2 less race 1", *races, 0.074323, 0.0226
+    arms = gp.read_arms(people, outcome="highlead", treatment="highbp", **NHANES)
+    contrast = weighted_sum(gp.contrast(*arms, **only).fits["weighted"])
+    yield "NHANES II, highlead by highbp", *contrast, 0.018281, 0.0088
+    known = reference_table("outcomes/rep_expected").set_index(["file", "outcome", "domain"])
+    for name, (outcome, weight, replicates) in REPLICATES.items():
+        row = known.query("centre == 'full_sample'").loc[(f"{name}.csv", outcome, "all")]
+        people = reference_table(f"outcomes/{name}").assign(everybody="yes")
+        design = {"weight": weight, "replicates": replicates, "replicate_factor": row["factor"]}
+        strata = gp.read_strata(people, outcome=outcome, strata="everybody", **design)
+        found = weighted_sum(gp.compare(strata, **only).fits["weighted"])
+        yield name, *found, row["estimate"], row["se"]
+
+
+def nhanes_widths(rng):
+    """Each model's greatest width over the weighted row's, among large domains."""
+    people, models = reference_table("nhanes2"), [*MODELS, "posterior"]
     for outcome in ("highbp", "diabetes"):
-        strata = gp.read_strata(people, outcome=outcome, strata=["region", "race"], **NHANES_DESIGN)
-        table = gp.compare(strata, rng=rng, progress=False).table
-        widths = table["high"] - table["low"]
-        for name in ("weighted", "mrp", "gmle", "posterior"):
-            ends = (f"{table.loc[name, column]:.5f}" for column in ("estimate", "low", "high"))
-            yield outcome, name, *ends, widths[name] / widths["weighted"]
+        strata = gp.read_strata(people, outcome=outcome, **NHANES)
+        for by in NHANES["strata"]:
+            options = {"estimators": ["weighted", *models], "rng": rng, "progress": False}
+            table = gp.compare(strata, by=by, **options).full_table
+            large = table[table["observations"] >= LARGE_DOMAIN]
+            widths = (large["high"] - large["low"]).unstack()
+            yield outcome, by, *widths[models].div(widths["weighted"], axis=0).max()
 
 
 def populations(rng):
@@ -41,14 +79,6 @@ def populations(rng):
         table = reference_table(f"populations/{name}")
         cells = table.loc[:, :"N"].assign(X=table[outcome]).query("N > 0").reset_index(drop=True)
         yield from (Population(cells, plan, rng) for plan in PLANS)
-
-
-def weight_classes(population, rows):
-    """The other candidate: fourths of the weights as one more key, and the plain counts."""
-    keys = [*population.keys, "class"]
-    classed = rows.assign(**{"class": pd.qcut(rows["wt"], 4, labels=list("abcd")).astype(str)})
-    sums = classed.groupby(keys).agg(x=("y", "sum"), k=("y", "size"), n=("wt", "sum")).reset_index()
-    return gp.Strata(sums["x"], sums["k"], size=sums["n"], keys=sums[keys])
 
 
 def scores(population, strata, estimators, rng):
@@ -70,80 +100,43 @@ def scores(population, strata, estimators, rng):
         }
 
 
-def study(worlds, runs, models, frame, rng, rivals=True):
+def study(label, worlds, models, rng):
     """Rows of bias, RMSE and width, in units of the weighted row's, and of coverage."""
-    records = []
-    for population in worlds * runs:
-        rows = population.draw(rng)
-        strata = population.read(rows, frame=frame)
-        records += scores(population, strata, ["weighted", *models], rng)
-        if rivals:
-            label, rival = (
-                ("gmle, design ignored", population.read(rows, frame=True, design={}))
-                if frame
-                else ("gmle, weight classes", weight_classes(population, rows))
+    for frame in (True, False):
+        records = []
+        for population in worlds:
+            strata = population.read(population.draw(rng), frame=frame)
+            records += scores(population, strata, ["weighted", *models], rng)
+        table = pd.DataFrame(records).assign(squares=lambda table: table["error"] ** 2)
+        means = table.groupby("estimator", sort=False).mean()
+        base = means.loc["weighted"]
+        for name, row in means.iterrows():
+            yield (
+                label,
+                "frame" if frame else "weights",
+                name,
+                len(worlds),
+                row["error"] / np.sqrt(base["squares"]),
+                np.sqrt(row["squares"] / base["squares"]),
+                row["covered"],
+                row["width"] / base["width"],
+                np.sqrt(row["area_squares"] / base["area_squares"]),
+                row["area_covered"],
             )
-            records += scores(population, rival, {label: "gmle"}, rng)
-    table = pd.DataFrame(records).assign(squares=lambda table: table["error"] ** 2)
-    means = table.groupby("estimator", sort=False).mean()
-    base = means.loc["weighted"]
-    for name, row in means.iterrows():
-        yield (
-            "frame" if frame else "weights",
-            name,
-            len(worlds) * runs,
-            row["error"] / np.sqrt(base["squares"]),
-            np.sqrt(row["squares"] / base["squares"]),
-            row["covered"],
-            row["width"] / base["width"],
-            np.sqrt(row["area_squares"] / base["area_squares"]),
-            row["area_covered"],
-        )
-
-
-def cost_rows(population, rng):
-    rows, people = population.draw(rng), reference_table("nhanes2")
-    nhanes = {"outcome": "highbp", "strata": ["region", "race"]}
-    readers = {
-        "NHANES II": [
-            lambda d=d: gp.read_strata(people, **nhanes, **d) for d in (NHANES_DESIGN, {})
-        ],
-        "two-stage, with a frame": [
-            lambda: population.read(rows, frame=True),
-            lambda: population.read(rows, frame=True, design={}),
-        ],
-        "the same, without covariates": [
-            lambda: population.read(rows, frame=True).specify(covariates=[]),
-            lambda: population.read(rows, frame=True, design={}).specify(covariates=[]),
-        ],
-    }
-    for name, pair in readers.items():
-        for posterior in (False, True):
-            options = {"posterior": posterior, "rng": 0, "progress": False}
-            designed, plain = (
-                seconds(lambda r=read, o=options: gp.compare(r(), **o)) for read in pair
-            )
-            yield name, "yes" if posterior else "no", designed, plain, designed / plain
 
 
 if __name__ == "__main__":
     rng = np.random.default_rng(fresh_seed())
     runs = int(sys.argv[2]) if len(sys.argv) > 2 else 4
-    print_table(["NHANES II", "row", "estimate", "low", "high", "width"], nhanes_rows(rng))
+    rows = ((name, *(f"{value:.6f}" for value in values)) for name, *values in against_r())
+    print_table(["weighted row", "estimate", "standard error", "R's estimate", "R's error"], rows)
+    print_table(["NHANES II", "domains", *MODELS, "posterior"], nhanes_widths(rng))
     worlds = list(populations(rng))
-    header = ["sizes", "row", "samples", "bias", "RMSE", "coverage", "width"]
+    header = ["design", "sizes", "row", "samples", "bias", "RMSE", "coverage", "width"]
     header += ["small areas' RMSE", "their coverage"]
-    for models, repeats, rivals in (
-        (["mrp", "gmle"], runs, True),
-        (["posterior"], 1 + runs // 8, False),
-    ):
-        print_table(
-            header,
-            (
-                row
-                for frame in (True, False)
-                for row in study(worlds, repeats, models, frame, rng, rivals)
-            ),
-        )
-    header = ["data", "posterior", "seconds with the design", "without", "ratio"]
-    print_table(header, cost_rows(worlds[3], rng))
+    studies = [
+        ("two-stage", worlds * runs, MODELS),
+        ("equal allocation", [EqualAllocation(rng) for _ in range(12 * runs)], MODELS),
+        ("two-stage", worlds * (runs // 4), ["posterior"]),
+    ]
+    print_table(header, (row for each in studies if each[1] for row in study(*each, rng)))

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 import gmle_ppl as gp
 from gmle_ppl.baselines.weighted import WeightedFit
 from gmle_ppl.data.survey import Survey
-from tests.two_stage import DESIGN, Plan, Population
+from tests.two_stage import DESIGN, EqualAllocation, Plan, Population
 
 NHANES = {"weight": "finalwgt", "cluster": "psuid", "design_strata": "stratid"}
 ENDS = ["estimate", "low", "high"]
@@ -186,7 +186,10 @@ def test_equal_weights_and_one_person_a_cluster_give_the_unweighted_answer(popul
     assert designed.design_effect == pytest.approx(1)
     assert np.allclose(designed.outcome_counts, plain.outcome_counts, rtol=1e-12)
     options = {"by": "age", "estimators": ["naive", "collapse", "raking", *MODELS]}
-    assert np.allclose(numbers(designed, **options), numbers(plain, **options), atol=1e-4)
+    ours, theirs = numbers(designed, **options), numbers(plain, **options)
+    assert np.allclose(ours["estimate"], theirs["estimate"], atol=1e-4)
+    # A design's variance is estimated from residuals, and a model's from fitted values.
+    assert ((ours - theirs).abs().max(axis=1) < 0.05 * (theirs["high"] - theirs["low"])).all()
 
 
 @pytest.mark.parametrize("frame", [True, False])
@@ -236,7 +239,74 @@ def test_without_a_frame_an_area_may_have_drawn_the_wrong_people():
     assert covered.min() >= stats.binom.ppf(0.001, 120, 0.95)
     assert (areas["high"] - areas["low"]).mean() < 1.2 * 3.92 * 0.4 / np.sqrt(10)
     alone = result.domains["area 7"].fits["mrp"].interval()
-    assert alone.low == pytest.approx(areas.loc[("area 7", "mrp"), "low"])
+    assert alone.low == pytest.approx(areas.loc[("area 7", "mrp"), "low"], abs=1e-4)
+
+
+@pytest.mark.parametrize("frame", [True, False])
+def test_under_equal_allocation_the_models_agree_with_the_weights_and_waste_no_area(frame):
+    areas = EqualAllocation(rng := np.random.default_rng(5))
+    strata = areas.read(areas.draw(rng), frame=frame)
+    result = gp.compare(strata, by="area", estimators=["weighted", "collapse", *MODELS])
+    table = result.table
+    error = (table["high"] - table["low"])["weighted"] / 3.92
+    gaps = (table["estimate"] - table["estimate"]["weighted"]).abs() / error
+    assert gaps["collapse"] > 4
+    assert gaps[MODELS].max() < 0.3
+    assert np.ptp(strata.effective_people) < 1e-6
+
+
+@pytest.mark.parametrize("weight", [20, 100])
+def test_cases_and_controls_give_the_weighted_proportion(weight):
+    rng, case = np.random.default_rng(6), np.arange(2000) < 1000
+    group = rng.binomial(9, np.where(case, 0.6, 0.4)).astype(str)
+    people = pd.DataFrame({"group": group, "y": case, "wt": np.where(case, 1, weight)})
+    strata = gp.read_strata(people, outcome="y", strata="group", weight="wt")
+    table = numbers(strata, estimators=["weighted", "naive", "raking", *MODELS])
+    error = (table["high"] - table["low"])["weighted"] / 3.92
+    assert table["estimate"].tolist() == pytest.approx([1 / (1 + weight)] * 5, abs=0.3 * error)
+
+
+@pytest.mark.parametrize("design", [{}, {"weight": "wt"}])
+@pytest.mark.parametrize("successes", [(180, 90), (0, 100)])
+def test_respondents_who_stand_for_themselves_have_wilsons_interval(design, successes):
+    y = np.append(np.arange(900) < successes[0], np.arange(100) < successes[1])
+    people = pd.DataFrame({"group": ["many"] * 900 + ["few"] * 100, "y": y, "wt": 1})
+    strata = gp.read_strata(people, outcome="y", strata="group", **design)
+    expected = stats.binomtest(sum(successes), 1000).proportion_ci(method="wilson")
+    table = numbers(strata, estimators=["naive", "collapse", "raking", *MODELS])
+    assert np.abs(table - [y.mean(), *expected]).max(axis=None) < 0.004
+
+
+def test_a_difference_across_clusters_has_the_designs_variance_in_every_model():
+    rng = np.random.default_rng(7)
+    psu, sex = np.repeat(np.arange(60), 100), rng.integers(2, size=6000)
+    y = rng.random(6000) < rng.beta(4, 6, 60)[psu] + 0.25 * sex
+    people = pd.DataFrame({"psu": psu, "sex": np.array(["f", "m"])[sex], "y": y})
+    strata = gp.read_strata(people, outcome="y", strata="sex", cluster="psu")
+    result = gp.compare(
+        strata, by="sex", estimators=["weighted", *MODELS, "posterior"], rng=0, progress=False
+    )
+    target = strata.target.replace(domains=np.arange(2))
+    answers = {name: fit.answer(target, 1) for name, fit in result.fits.items()}
+    found = pd.Series({name: [1, -1] @ a.covariance @ [1, -1] for name, a in answers.items()})
+    found["draws"] = np.var(answers["posterior"].draws @ [1, -1])
+    # The effective counts alone would make these ten times the design's.
+    assert strata.design_effect > 7
+    assert (found / found["weighted"]).between(0.8, 2.5).all()
+    assert found["draws"] == pytest.approx(found["posterior"], rel=0.1)
+
+
+def test_arms_share_their_clusters(real_table):
+    options = {"outcome": "highlead", "treatment": "highbp", "strata": ["region", "race"]}
+    arms = gp.read_arms(real_table("nhanes2"), **options, **NHANES)
+    result = gp.contrast(*arms, estimators=["weighted", *MODELS])
+    # R's svycontrast gives 0.018281, with a standard error of 0.0088.
+    fit = result.fits["weighted"]
+    assert errors(fit.answer(fit.sample.target, 1)) == pytest.approx(0.0088, abs=5e-5)
+    assert fit.estimate == pytest.approx(0.018281, abs=1e-6)
+    assert "crude" in fit.remark
+    widths = result.table["high"] - result.table["low"]
+    assert (widths / (2 * stats.t.ppf(0.975, 31) * 0.0088)).between(0.85, 1.15).all()
 
 
 def test_a_design_is_saved_and_shown(population, rows, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import gmle_ppl as gp
 
@@ -89,3 +90,26 @@ class Population:
         """Count drawn rows into the population's cells or, without a `frame`, the ones seen."""
         sizes = {"frame": self.cells.drop(columns="X"), "size": "N"} if frame else {}
         return gp.read_strata(rows, outcome="y", strata=self.keys, **sizes, **design)
+
+
+class EqualAllocation:
+    """300 areas with 20 people drawn in each. The logit of p rises by 0.4 with log size."""
+
+    keys = ("area",)
+
+    def __init__(self, rng):
+        logs, names = rng.normal(size=300), [f"area {i}" for i in range(300)]
+        self.cells = pd.DataFrame({"area": names, "N": 2000 * np.exp(logs)})
+        self.area_truths = pd.Series(expit(-0.5 + 0.4 * logs + 0.3 * rng.normal(size=300)), names)
+        self.truth = np.average(self.area_truths, weights=self.cells["N"])
+
+    def draw(self, rng):
+        """Return one row a respondent."""
+        people = self.cells.loc[self.cells.index.repeat(20)].reset_index(drop=True)
+        outcome = rng.random(len(people)) < self.area_truths[people["area"]].to_numpy()
+        return people[["area"]].assign(y=outcome, wt=people["N"] / 20)
+
+    def read(self, rows, *, frame):
+        """Count drawn rows into the areas, whose sizes come from the `frame` or the weights."""
+        sizes = {"frame": self.cells, "size": "N"} if frame else {}
+        return gp.read_strata(rows, outcome="y", strata="area", weight="wt", **sizes)

@@ -1,10 +1,11 @@
 """What the estimators that fit no model share: a weighted proportion, and Wilson's interval."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.data.sample import ProportionSample, Sample
@@ -23,6 +24,9 @@ class DirectFit(Fit):
     """
 
     sample: ProportionSample
+
+    uses_weights: ClassVar[bool] = True
+    """False for a row that counts every person alike, whatever the survey's weights."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = checked_proportions(sample)
@@ -59,8 +63,29 @@ class DirectFit(Fit):
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
         """Return the interval around `mean`."""
-        z = normal_deviate(confidence_level)
-        return wilson(self.mean(target).clip(0, 1), self.observations(target), z)
+        estimate, survey = self.mean(target).clip(0, 1), self.sample.survey
+        tail, z = (1 + confidence_level) / 2, normal_deviate(confidence_level)
+        if not self._averages_people(target):
+            return wilson(estimate, self.observations(target), z)
+        people = target.total(self._trials)
+        if survey is None:
+            return wilson(estimate, people, z)
+        totals = survey.totals_of_means(target.domain_index, weighted=self.uses_weights)
+        counted, freedom = (
+            quotient(np.ones(1), people, np.nan),
+            survey.degrees_of_freedom(target.domains),
+        )
+        shown = quotient(
+            survey.covariance(totals, totals).clip(0), estimate * (1 - estimate), np.nan
+        )
+        # The effective counts stand in for the cluster that the domain's own mean uses up.
+        each = (freedom * np.where(np.isnan(shown), counted, shown) + counted) / (freedom + 1)
+        deviate = stdtrit((freedom + 1) ** 2 / freedom.clip(1e-9), tail)
+        return wilson(estimate, (z / deviate) ** 2 / each, z)
+
+    def _averages_people(self, target: Target) -> bool:
+        """Whether the row is the mean over people, and so gains nothing from the strata."""
+        return not self.uses_weights or self.sample.sizes_are_estimates(target)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._eta(target, self.under_odds_ratio(target, self.mean(target), odds_ratio))
@@ -80,7 +105,13 @@ class DirectFit(Fit):
         # An interval's width gives an error even where everybody gave one answer.
         low, high = self.ends(target, odds_ratio, 0.95)
         errors = (high - low) / (2 * normal_deviate(0.95))
-        return self.correlation(target) * np.outer(errors, errors)
+        if not self._averages_people(target):
+            return self.correlation(target) * np.outer(errors, errors)
+        if (survey := self.sample.survey) is None:
+            return np.diag(errors**2)
+        totals = survey.totals_of_means(target.domain_index, weighted=self.uses_weights)
+        found = survey.covariance(totals, totals, whole=True)
+        return correlation_of(found) * np.outer(errors, errors)
 
     def under_odds_ratio(self, target: Target, p: FloatArray, odds_ratio: float) -> FloatArray:
         """Return each domain's proportion, if it would be `p` at an odds ratio of 1.
@@ -146,6 +177,14 @@ def by_unit(target: Target, values: NDArray[Any]) -> NDArray[Any]:
 def quotient(top: NDArray[Any], bottom: NDArray[Any], otherwise: float) -> FloatArray:
     """Divide where `bottom` is positive."""
     return np.divide(top, bottom, out=np.full(np.shape(bottom), otherwise), where=bottom > 0)
+
+
+def correlation_of(covariance: FloatArray) -> FloatArray:
+    """Return the correlations. An error with no variance goes with no other."""
+    errors = np.sqrt(covariance.diagonal().clip(0))
+    correlation = quotient(covariance, np.outer(errors, errors), 0.0).clip(-1, 1)
+    np.fill_diagonal(correlation, 1)
+    return correlation
 
 
 def wilson(

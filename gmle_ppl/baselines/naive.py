@@ -42,6 +42,7 @@ class CollapseFit(DirectFit):
 
     kind = "collapse"
     remark = "pools all observations"
+    uses_weights = False
 
     def stratum_weights(self, target: Target) -> FloatArray:
         return target.shares * by_unit(target, target.total(self._trials) > 0)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gmle_ppl._types import FloatArray, IntArray
-from gmle_ppl.baselines.direct import DirectFit, by_unit, quotient
+from gmle_ppl.baselines.direct import DirectFit, by_unit, correlation_of, quotient
 from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
@@ -74,11 +74,7 @@ class RakingFit(DirectFit):
         return kish * (freedom * kept + 1) / (freedom * left + 1)
 
     def correlation(self, target: Target) -> FloatArray:
-        products = self._residual_products(target, whole=True)
-        errors = np.sqrt(products.diagonal().clip(0))
-        correlation = quotient(products, np.outer(errors, errors), 0.0).clip(-1, 1)
-        np.fill_diagonal(correlation, 1)
-        return correlation
+        return correlation_of(self._residual_products(target, whole=True))
 
     def _residual_products(self, target: Target, *, whole: bool = False) -> FloatArray:
         """Sum (weight * residual)^2 over people for each domain, or the products for each pair.

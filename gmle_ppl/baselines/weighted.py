@@ -1,5 +1,7 @@
 """The design-based estimate of a weighted or clustered sample, as survey software gives it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -7,7 +9,8 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.baselines.direct import DirectFit, quotient
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.data.survey import Matrix, Survey, dense, indicators
+from gmle_ppl.data.survey import Matrix, Survey
+from gmle_ppl.fit import Fit
 from gmle_ppl.target import Target
 
 # A variance below this share of one person's is rounding error.
@@ -24,7 +27,7 @@ class WeightedFit(DirectFit):
     """Hajek's weighted mean, with an interval on the link's scale from the design's variance."""
 
     kind = "weighted"
-    remark = "design-based; logit interval"
+    remark = "design-based; crude, by the weights alone"
 
     def __init__(self, sample: Sample) -> None:
         if not isinstance(sample, Strata) or sample.survey is None:
@@ -40,25 +43,10 @@ class WeightedFit(DirectFit):
         return target.total(self._trials)
 
     def degrees_of_freedom(self, target: Target) -> FloatArray:
-        index = target.domain_index
-        return self._survey.degrees_of_freedom(
-            index[self._survey.respondents()[0]], int(index.max()) + 1
-        )
+        return self._survey.degrees_of_freedom(target.domains)
 
     def _totals(self, target: Target) -> Matrix:
-        """The design's totals of each domain's scores."""
-        survey, estimate = self._survey, self.mean(target)
-        stratum, outcome, weight = survey.respondents()
-        domain = target.domain_index[stratum]
-        share = weight / target.total(self._weights)[domain]
-        totals = survey.totals(
-            indicators(domain, estimate.size, share * (outcome - estimate[domain]))
-        )
-        if survey.replicates is None:
-            return totals
-        # A replicate's mean has its own denominator. One that holds none of a domain is left out.
-        mass = 1 + dense(survey.totals(indicators(domain, estimate.size, share)))
-        return dense(totals) / np.where(mass > _STEP, mass, np.inf)
+        return self._survey.totals_of_means(target.domain_index)
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
         family, estimate, totals = self._family, self.mean(target), self._totals(target)
@@ -84,3 +72,23 @@ class WeightedFit(DirectFit):
         known = self.degrees_of_freedom(target) > 0
         slopes = np.where(known, (at_above - at_below) / (above - below), np.nan)
         return self._survey.covariance(totals, totals, whole=True) * np.outer(slopes, slopes)
+
+
+def arms_correlation(arms: Sequence[Fit], target: Target) -> FloatArray | float:
+    """Return the correlation of two arms' errors in each domain, from the clusters they share.
+
+    A row that fits no model takes that of the arms' weighted means.
+    """
+    first, second = (arm.sample.survey for arm in arms)
+    if first is None or second is None or not first.shares_design(second):
+        return 0.0
+    totals = []
+    for arm, survey in zip(arms, (first, second), strict=True):
+        design = arm.design(target.replace(observed_share=0.0, odds_ratio=(1, 1)), 1.0)
+        if design is not None:
+            totals.append(design.standard_totals())
+        else:
+            own = survey.totals_of_means(target.domain_index)
+            variance = survey.covariance(own, own)
+            totals.append(own / np.sqrt(np.where(variance > _NO_VARIANCE, variance, np.inf)))
+    return first.covariance(*totals).clip(-1, 1)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.baselines.weighted import arms_correlation
 from gmle_ppl.comparison.assumptions import MAP_RATIOS, OddsRatios
 from gmle_ppl.comparison.differences import interval_source
 from gmle_ppl.comparison.domains import stacked
@@ -53,7 +54,7 @@ class ContrastFit(Fit):
 
     def correlation(self, target: Target) -> FloatArray | float:
         """Return the correlation of the arms' errors in each domain."""
-        return 0.0
+        return arms_correlation(self.arms, target)
 
     def arm_answer(self, arm: int, target: Target, odds_ratio: float) -> Answer:
         """Return what one arm says of the target, given that arm's own observed people."""

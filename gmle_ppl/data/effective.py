@@ -59,7 +59,7 @@ def design_effect(survey: Survey) -> float:
 
 def _variance_of_sum(survey: Survey, scores: FloatArray) -> float:
     """With no degrees of freedom, the people of a cluster count as identical."""
-    if survey.degrees_of_freedom(np.zeros(scores.size, np.int64), 1)[0]:
+    if survey.degrees_of_freedom()[0]:
         return survey.variance(scores)
     totals = np.bincount(survey.cluster[survey.stratum >= 0], np.abs(scores))
     return float(totals @ totals)
@@ -90,5 +90,5 @@ def _shrunken_means(
     between = np.sum(totals * other_totals / mass[level]) / pairs if pairs > 0 else 0.0
     if between <= 1e-24:
         return np.zeros(codes.size), np.zeros(values.size)
-    prior = max((totals @ totals / between - masses @ masses) / masses.sum(), 1e-12)
+    prior = np.maximum((totals @ totals / between - masses @ masses) / masses.sum(), 1e-12)
     return (total / (mass + prior))[codes], (other_totals / (other_masses + prior))[piece]

@@ -51,6 +51,12 @@ class Survey:
         """Return the same people on other strata. `places` gives each stratum's place, or -1."""
         return replace(self, stratum=np.append(places, -1)[self.stratum])
 
+    def shares_design(self, other: "Survey") -> bool:
+        """Whether two surveys are different people of one design, as arms read together are."""
+        fields = ("cluster", "design_stratum", "replicates")
+        alike = all(np.array_equal(vars(self)[name], vars(other)[name]) for name in fields)
+        return alike and not np.any((self.stratum >= 0) & (other.stratum >= 0))
+
     def respondents(self) -> tuple[IntArray, FloatArray, FloatArray]:
         """Return the stratum, outcome and weight of those in the strata. No weight exceeds 1."""
         inside = self.stratum >= 0
@@ -64,6 +70,20 @@ class Survey:
         design strata, or else each replicate's departure from the full sample.
         """
         return self._form[0] @ scores
+
+    def totals_of_means(self, domains: IntArray, *, weighted: bool = True) -> Matrix:
+        """Return the `totals` for the mean in each of the strata's `domains`."""
+        stratum, outcome, weight = self.respondents()
+        domain, count = domains[stratum], int(domains.max()) + 1
+        weight = weight if weighted else np.ones(weight.size)
+        share = weight / np.bincount(domain, weight)[domain]
+        errors = outcome - np.bincount(domain, share * outcome)[domain]
+        totals = self.totals(indicators(domain, count, share * errors))
+        if self.replicates is None:
+            return totals
+        # A replicate's mean has its own denominator. One that holds none of a domain is left out.
+        mass = 1 + dense(self.totals(indicators(domain, count, share)))
+        return dense(totals) / np.where(mass > 1e-9, mass, np.inf)
 
     def covariance(self, first: Matrix, second: Matrix, *, whole: bool = False) -> FloatArray:
         """Return the covariance of each column of some `totals` with its like, or with all."""
@@ -92,15 +112,17 @@ class Survey:
         others = (drawn - 1).clip(1)
         return sparse.vstack(sums, format="csr"), np.append((drawn / others)[layer], -1 / others)
 
-    def degrees_of_freedom(self, domain: IntArray, domains: int) -> FloatArray:
+    def degrees_of_freedom(self, domains: IntArray | None = None) -> FloatArray:
         """Count the clusters that hold some of each domain, less the design strata that do.
 
-        `domain` is that of each respondent. With replicates the count is at most their rank less 1.
+        `domains` are those of the strata. With replicates the count is at most their rank less 1.
         """
         inside, held = self.stratum >= 0, []
+        stratum, count = self.stratum[inside], 1 if domains is None else int(domains.max()) + 1
+        domain = 0 if domains is None else domains[stratum]
         for codes in (self.cluster[inside], self.design_stratum[inside]):
-            pairs = np.unique(codes * domains + domain)
-            held.append(np.bincount(pairs % domains, minlength=domains))
+            pairs = np.unique(codes * count + domain)
+            held.append(np.bincount(pairs % count, minlength=count))
         return np.minimum(held[0] - held[1], self._replicate_freedom).astype(float)
 
     @cached_property

@@ -187,9 +187,9 @@ class DesignVariance(SizeVariance):
     @cached_property
     def degrees_of_freedom(self) -> FloatArray:
         """Satterthwaite's, for a variance of three parts: the domain's, others' and the model's."""
-        domain, (noise, own, _) = self._domain[self._stratum], self._variances
-        of_domain = self._survey.degrees_of_freedom(domain, self._domains).clip(1)
-        of_all = self._survey.degrees_of_freedom(0 * domain, 1).clip(1)
+        noise, own, _ = self._variances
+        of_domain = self._survey.degrees_of_freedom(self._target.domains).clip(1)
+        of_all = self._survey.degrees_of_freedom().clip(1)
         whole = np.maximum(self._model_variance + self._of_sizes + self._hidden, _TINY)
         own, others = (own + self._of_sizes) / whole, (noise - own) / whole
         return 1 / np.maximum(own**2 / of_domain + others**2 / of_all, 1e-12)
