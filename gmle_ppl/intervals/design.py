@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.survey import dense, indicators
 from gmle_ppl.grouping import group_index
@@ -63,12 +64,22 @@ class SizeVariance:
         """Those of each domain's variance."""
         return np.full(self.swap.shape[1], np.inf)
 
+    @cached_property
+    def _model_variance(self) -> FloatArray:
+        return np.maximum(self._linearised.variance(self._asked), self.swap[0]).clip(_TINY)
+
+    def _claimed(self, variance: FloatArray) -> FloatArray:
+        """A row that claims less variance than stage 1 holds that much less of its noise."""
+        return np.minimum(variance, self._model_variance) / self._model_variance
+
     def ends(self, centre: FloatArray, ends: FloatArray, confidence_level: float) -> FloatArray:
         """Correct the model's intervals, which lie around `centre`."""
         z, margins = normal_deviate(confidence_level), ends - centre
         before = np.maximum((ends[1] - ends[0]) ** 2 / 4, _TINY)
         deviates = stdtrit(self.degrees_of_freedom, (1 + confidence_level) / 2)
-        after = (np.maximum(before / z**2 - self.swap[0], 0) + self.swap[1]) * deviates**2
+        after = (
+            before / z**2 - self.swap[0] * self._claimed(before / z**2) + self.swap[1]
+        ) * deviates**2
         # Scaling keeps an interval's skew as it shrinks, but would exaggerate it as it grows.
         squares = margins**2 * np.minimum(after / before, 1) + np.maximum(after - before, 0)
         return centre + np.array([[-1], [1]]) * np.sqrt(squares)
@@ -133,8 +144,9 @@ class DesignVariance(SizeVariance):
         piece = group_index([domain, self._cluster])
         cluster_share = np.bincount(piece, share)[piece]
         # A domain's own mean hides part of the error in its composition: with one cluster, all.
+        expected = self._between_clusters() * share * cluster_share
         self._hidden, self._of_sizes = (
-            np.bincount(domain, of_sizes**2 * part, self._domains)
+            np.bincount(domain, expected * part, self._domains)
             for part in (cluster_share, 1 - cluster_share)
         )
         # Residuals miss the noise that the fit has absorbed, so that part stays as the model has
@@ -143,6 +155,19 @@ class DesignVariance(SizeVariance):
             self._leverage(), cluster_share if sample.sizes_are_estimates(target) else 1
         )
         self._shown = np.bincount(self._stratum, self._precision * (1 - absorbed))
+
+    def _between_clusters(self) -> float:
+        """The variance that composition gives a cluster's mean. All domains share one estimate."""
+        sample, (stratum, _, weight) = self._sample, self._survey.respondents()
+        # A domain gets one answer, whether it is asked for alone or with the others.
+        by = [number_levels(sample.keys[name])[0] for name in sample.spec.by]
+        finest = self._target.replace(domains=group_index([self._target.domain_index, *by]))
+        departures = self._departures - finest.average(self._departures)[finest.domain_index]
+        group = finest.domain_index[stratum]
+        piece = group_index([group, self._cluster])
+        totals, mass = np.bincount(piece, weight * departures[stratum]), np.bincount(piece, weight)
+        expected = weight @ (mass[piece] * (1 - mass[piece] / np.bincount(group, weight)[group]))
+        return float(totals @ totals / expected) if expected > 1e-12 else 0.0
 
     def _leverage(self) -> FloatArray:
         """How far the fit follows each person's cluster, if all in it change their outcomes."""
@@ -181,27 +206,21 @@ class DesignVariance(SizeVariance):
         return np.array([self._variances[0], self._variances[2] + self._hidden])
 
     @cached_property
-    def _model_variance(self) -> FloatArray:
-        return np.maximum(self._linearised.variance(self._asked), self._variances[0])
-
-    @cached_property
     def degrees_of_freedom(self) -> FloatArray:
         """Satterthwaite's, for a variance of three parts: the domain's, others' and the model's."""
         noise, own, _ = self._variances
         of_domain = self._survey.degrees_of_freedom(self._target.domains).clip(1)
         of_all = self._survey.degrees_of_freedom().clip(1)
-        whole = np.maximum(self._model_variance + self._of_sizes + self._hidden, _TINY)
+        whole = self._model_variance + self._of_sizes + self._hidden
         own, others = (own + self._of_sizes) / whole, (noise - own) / whole
         return 1 / np.maximum(own**2 / of_domain + others**2 / of_all, 1e-12)
 
     def covariance(self, covariance: FloatArray) -> FloatArray:
         _, influence, totals = zip(*self._chunks(), strict=True)
         scaled, joined = np.hstack(influence) * np.sqrt(self._shown)[:, None], np.hstack(totals)
-        noise = scaled.T @ scaled
-        # A row may claim less variance than stage 1 finds in its noise. It then has none left.
-        most = np.sqrt(np.minimum(covariance.diagonal() / noise.diagonal().clip(_TINY), 1))
+        scaled *= np.sqrt(self._claimed(covariance.diagonal()))
         design = self._survey.covariance(joined, joined, whole=True) + np.diag(self._hidden)
-        return covariance - noise * np.outer(most, most) + design
+        return covariance - scaled.T @ scaled + design
 
     def draws(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         centre = draws.mean(axis=(0, 1), dtype=float)
