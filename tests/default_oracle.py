@@ -8,8 +8,8 @@ NU = 4
 
 
 def score(column):
-    centred = column - column.mean()
-    return 4 * np.tanh(centred / np.sqrt(np.mean(centred**2)) / 4)
+    scale = column.std() if column.std() > 1e-12 else np.inf
+    return 4 * np.tanh((column - column.mean()) / scale / 4)
 
 
 def indicators(values):
@@ -41,11 +41,12 @@ def terms(invited, size, keys, predictors):
     keys = [indicators(values) for values in keys]
     both = [(own, KEY) for own in keys]
     both += [(indicators(x) @ score(np.unique(x))[:, None], SLOPE) for x in predictors]
-    if np.ptp(size) > 0:
+    if size is not None and np.ptp(size) > 0:
         both += size_terms(size)
-    if invited is not None and np.ptp(invited) > 0 and np.ptp(invited / size) > 1e-12:
+    kappa_varies = invited is not None and np.ptp(invited) > 0
+    if kappa_varies and (size is None or np.ptp(invited / size) > 1e-12):
         both += size_terms(invited)
-    many = [own for own in keys if own.shape[1] >= 15 and np.ptp(size) > 0]
+    many = [own for own in keys if own.shape[1] >= 15 and size is not None]
     return both, both + [(composition(own, keys, size), BASIS) for own in many]
 
 
@@ -89,7 +90,7 @@ def stage_one(sample, design, mean, sd, term, priors, heavy):
         return np.array([np.sum(posterior * d, axis=1) for d in derivatives])
 
     at, t, weight = mean, np.array([m for m, _ in priors]), np.ones(len(term))
-    for _ in range(100):
+    for _ in range(500):
         precision = np.r_[1 / sd**2, weight / t[term] ** 2]
         first = scores(design @ at)
         second = [(scores(design @ at + h[:, None]) - first) / 1e-6 for h in 1e-6 * np.eye(5)]
@@ -122,9 +123,9 @@ def stage_two(likelihood, log_r, tau):
 
 def stratum_estimates(x, k, invited=None, size=None, keys=(), predictors=()):
     """Return each stratum's posterior mean of p. Without `invited`, the model is Model (ii)."""
+    in_a, in_b = terms(invited, size, keys, predictors)
     size = np.ones(len(k)) if size is None else size
     sample = (x, k, invited, size)
-    in_a, in_b = terms(invited, size, keys, predictors)
     widths = [columns.shape[1] for columns, _ in in_a + in_b]
     priors = [prior for _, prior in in_a + in_b]
     term = np.repeat(np.arange(len(widths)), widths)
@@ -138,7 +139,7 @@ def stratum_estimates(x, k, invited=None, size=None, keys=(), predictors=()):
     mean = np.r_[centre, 0, np.log(0.5), 0, np.log(0.5), np.zeros(len(term))]
     at = stage_one(sample, design, mean, np.array([3, 3, 0.7, 0.35, 0.7]), term, priors, heavy)
 
-    z, e, log_r = normal_grid(7, 57)
+    z, e, log_r = normal_grid(6, 81)
     log_p, _, p = on_grid(sample, design @ at, z, e)
     likelihood = special.softmax(log_p, axis=1)
     posterior = likelihood * stage_two(likelihood, log_r, 8 + is_b.sum())
