@@ -102,7 +102,7 @@ def stage_one(sample, design, mean, sd, term, priors, heavy):
         square = (at**2 + np.diag(covariance))[5:]
         weight = np.where(heavy, (NU + 1) / (NU + square / t[term] ** 2), 1)
         t = np.array([spread((weight * square)[term == j], *p) for j, p in enumerate(priors)])
-        if np.abs(step).max() < 1e-4:
+        if np.abs(step).max() < 1e-5:
             return at
     raise RuntimeError("Stage 1 did not converge.")
 
