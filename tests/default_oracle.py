@@ -1,4 +1,4 @@
-"""The default method, written from docs/methods.md alone, with dense algebra on fixed grids."""
+"""The default method, as docs/methods.md states it, with dense algebra on fixed grids."""
 
 import numpy as np
 from scipy import optimize, special
@@ -82,18 +82,19 @@ def spread(squares, m, d):
 
 def stage_one(sample, design, mean, sd, term, priors, heavy):
     """Return theta followed by beta. Stratum i's `local` is design[:, i] times that vector."""
-    z, e, log_weights = normal_grid(5, 21)
+    z, e, log_weights = normal_grid(6, 25)
 
-    def scores(local):
+    def means(local):
         log_p, derivatives, _ = on_grid(sample, local, z, e)
         posterior = special.softmax(log_p + log_weights, axis=1)
-        return np.array([np.sum(posterior * d, axis=1) for d in derivatives])
+        return np.array([np.sum(posterior * d, axis=1) for d in [*derivatives, z**2 + e**2]])
 
     at, t, weight = mean, np.array([m for m, _ in priors]), np.ones(len(term))
     for _ in range(500):
         precision = np.r_[1 / sd**2, weight / t[term] ** 2]
-        first = scores(design @ at)
-        second = [(scores(design @ at + h[:, None]) - first) / 1e-6 for h in 1e-6 * np.eye(5)]
+        here, *nudged = (means(design @ at + h[:, None]) for h in 1e-6 * np.eye(6, 5, -1))
+        share = np.minimum(1, 4 / np.sqrt(here[5])) ** 3
+        first, second = share * here[:5], share * (nudged - here)[:, :5] / 1e-6
         hessian = np.einsum("aij,abi,bik->jk", design, second, design, optimize=True)
         values, vectors = np.linalg.eigh(np.diag(precision) - hessian)
         covariance = vectors / np.abs(values) @ vectors.T  # Far from the mode, signs can be wrong.

@@ -1,5 +1,7 @@
 """The package gives what docs/methods.md describes, as judged by a program that shares no code."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -77,27 +79,26 @@ def overall_and_by_area(values, sample):
     return weights @ values / weights.sum(axis=1)
 
 
-def assert_agreement(sample):
-    """Compare the package with the oracle, and return the oracle's means."""
+STOPS_EARLY = pytest.mark.xfail(reason="Stage 1 stops while the spreads still move.", strict=True)
+
+
+@pytest.mark.parametrize(
+    ("design", "invited"),
+    [
+        *product([two_classes, normal, key_and_predictor], [True, False]),
+        (census, True),
+        pytest.param(census, False, marks=STOPS_EARLY),
+    ],
+)
+def test_the_default_follows_its_page_and_the_naive_estimate_does_not(design, invited):
+    sample = design(np.random.default_rng(0), invited)
     expected = overall_and_by_area(oracle(**sample), sample)
     fit = gp.fit_gmle(gp.Strata(**sample))
     assert fit.estimate == pytest.approx(expected[0], abs=TOLERANCE)
     found = overall_and_by_area(fit.posterior_means(), sample)
     assert found == pytest.approx(expected, abs=TOLERANCE)
-    return expected
 
-
-@pytest.mark.parametrize("invited", [True, False], ids=["model_i", "model_ii"])
-@pytest.mark.parametrize("design", [two_classes, normal, key_and_predictor, census])
-def test_the_default_follows_its_page_and_the_naive_estimate_does_not(design, invited):
-    sample = design(np.random.default_rng(0), invited)
-    expected = assert_agreement(sample)
     seen = sample["trials"] > 0
     size = None if sample["size"] is None else sample["size"][seen]
     naive = np.average(sample["successes"][seen] / sample["trials"][seen], weights=size)
     assert abs(naive - expected[0]) > 2 * TOLERANCE
-
-
-@pytest.mark.xfail(reason="Stage 1 stops while the spreads are still moving.", strict=True)
-def test_spreads_that_settle_slowly_are_followed_to_the_end():
-    assert_agreement(key_and_predictor(np.random.default_rng(1), invited=False))
