@@ -37,9 +37,8 @@ class Start:
                 mode = np.concatenate([normal.coefficients[blocks[j]] for j in own])
                 spreads = normal.spreads[own]
                 links = normal.offsets[link, problem.order] + normal.intercepts[link]
-                weights = (
-                    cells.counts * data.family.derivatives(data.total, data.exposure, links)[1]
-                )
+                each = data.family.derivatives(data.total, data.exposure, links)[1]
+                weights = cells.counts * each
             centre_sd = problem.form.prior[at.SD, at.RATE_CENTRE + link]
             information, whitening = _scales(regression, weights, spreads, centre_sd)
             self.modes.append(mode)
@@ -56,9 +55,8 @@ class Start:
         for link, regression in enumerate(problem.regressions):
             spread_z, effect_z = (free[name] for name in regression.variables)
             mean, sd = regression.prior
-            spread_z[:] = ((self.log_spreads[link] - mean) / sd.clip(1e-9)).clip(
-                -3, 3
-            ) + spread_z / 4
+            scores = (self.log_spreads[link] - mean) / sd.clip(1e-9)
+            spread_z[:] = scores.clip(-3, 3) + spread_z / 4
             spread = regression.spreads(free)
             noise = rng.standard_normal(spread.size) / np.sqrt(self.information[link] + spread**-2)
             effect_z[:] = (self.modes[link] + noise) / spread
@@ -135,11 +133,9 @@ class Chain:
     @property
     def cost(self) -> int:
         """The work in one draw, in likelihood terms. Unlike a clock, it keeps runs reproducible."""
-        pools = int(np.count_nonzero(self.pools.table[at.COUNT]))
+        rows = self.pools.table if self.problem.has_terms else self.work.table
         # The sticks cost about as much as 32 cells.
-        leap = (
-            (pools if self.problem.has_terms else len(self.problem.cells)) + 32
-        ) * self.components
+        leap = (int(np.count_nonzero(rows[at.COUNT])) + 32) * self.components
         return leap * self.leaps + 4 * self.work.table.size
 
     def run(self, draws: int, *, tuning: bool) -> FloatArray:
@@ -175,11 +171,8 @@ def _pools(problem: Problem, components: int) -> Pools:
     1 / sqrt(n). So the width shrinks as the fourth root of n. It also shrinks with a cell's own
     standard error, since precise cells see finer detail in G.
     """
-    response, outcome, rows = (
-        problem.response,
-        problem.outcome,
-        len(problem.cells) * problem.has_terms,
-    )
+    response, outcome = problem.response, problem.outcome
+    rows = len(problem.cells) * problem.has_terms
     width = _POOL_WIDTH / problem.cells.counts[: problem.form.seen].sum() ** 0.25
     # A binary outcome says a quarter as much of its link as a count or a measurement does.
     precision = (4 + outcome.exposure) / (4 if problem.form.families[P] == at.BINOMIAL else 1)

@@ -13,13 +13,13 @@ from gmle_ppl.bayes.convergence import MIN_BULK_ESS, Settings, check_count
 from gmle_ppl.bayes.drawn import DrawnFit, by_draw
 from gmle_ppl.bayes.kernel import layout as at
 from gmle_ppl.bayes.kernel.layout import RATE, P
-from gmle_ppl.bayes.predictive import PREDICTION, Replicator, compare_frequencies
+from gmle_ppl.bayes.predictive import Replicator, compare_frequencies
 from gmle_ppl.bayes.prior import DPPrior
 from gmle_ppl.bayes.problem import Mixtures, Problem, data_totals
 from gmle_ppl.bayes.targets import Members, Targets
 from gmle_ppl.bayes.units import Allocator, InformedTargets, MixtureTargets, unit_groups
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.fit import Check, Design
+from gmle_ppl.fit import Design
 from gmle_ppl.gmle.fit import design_of, space_of
 from gmle_ppl.intervals.design import needs_design
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _MAX_ATOMS = 1_000_000
-_MOST_REPLICATED = 50_000  # units
-_QUICK_UNITS, _QUICK_DRAWS = 6_000, 60
 
 
 class Posterior(DrawnFit):
@@ -170,15 +168,6 @@ class Posterior(DrawnFit):
                 found[name, term] = np.array([effects.mean(axis=0), effects.std(axis=0)])
         return effects_table(found) if found else None
 
-    def checks(self, seed: int) -> list[Check]:
-        if self.sample.exposure_estimated:
-            reason = (
-                "The sizes are sums over the people counted, so new counts cannot be simulated."
-            )
-            return [*super().checks(seed), Check(PREDICTION, "not run", reason)]
-        replicator = Replicator(self.problem, _QUICK_UNITS, np.random.default_rng(seed))
-        return [*super().checks(seed), replicator.check(self._mixtures.thin(_QUICK_DRAWS))]
-
     def prior_draws(self, draws: int = 1000, *, rng: Seed = None) -> FloatArray:
         """Return draws of mean p under the prior. A posterior much like them has learned little."""
         generator = np.random.default_rng(rng)
@@ -203,7 +192,7 @@ class Posterior(DrawnFit):
         """
         check_count("draws", draws)
         generator, tree = np.random.default_rng(rng), self.trace.copy()
-        replicator = Replicator(self.problem, _MOST_REPLICATED, generator)
+        replicator = Replicator(self.problem, generator)
         outcomes = replicator.likeliest(self._mixtures)
         tree["observed_data"] = replicator.observed(outcomes).to_dataset()
         sources = {"posterior": self._mixtures.thin(draws)}
@@ -224,7 +213,7 @@ class Posterior(DrawnFit):
             A row an outcome: observed, expected, the 95% range low to high, and p_value.
         """
         generator = np.random.default_rng(rng)
-        replicator = Replicator(self.problem, _MOST_REPLICATED, generator)
+        replicator = Replicator(self.problem, generator)
         outcomes = replicator.likeliest(self._mixtures)
         mixtures = self._draw_prior(1000, generator) if prior else self._mixtures.thin(1000)
         replicated = replicator.replicated(mixtures, outcomes)

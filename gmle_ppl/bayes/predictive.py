@@ -6,33 +6,29 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.special import stdtr
 
-from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl._types import IntArray
 from gmle_ppl.bayes.drawn import DRAW
 from gmle_ppl.bayes.problem import Mixtures, Problem
 from gmle_ppl.data.attempts import Attempts
-from gmle_ppl.families import Binomial, Geometric, Poisson
-from gmle_ppl.fit import Check
+from gmle_ppl.families import Binomial, Geometric
 
-PREDICTION = "Posterior prediction"
-
+_MOST_UNITS = 50_000
 _LISTED = 20
 _DRAWS_TO_RANK = 12
 _LARGEST = 255  # a larger count is never listed
-_SURPRISING = 0.01
 
 
 class Replicator:
-    """New data for the same units, or for a random `most` of them.
+    """New data for the same units, or for a random 50,000 of them.
 
     An outcome ignores size and kappa. Its code is ``first * 256 + second``: for strata K and X, and
     for attempts the calls and the outcome, or 2 if there is none.
     """
 
-    def __init__(self, problem: Problem, most: int, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self._problem, self._rng, sample = problem, rng, problem.sample
-        count = len(sample)
+        count, most = len(sample), _MOST_UNITS
         self._units = np.arange(count) if count <= most else rng.choice(count, most, replace=False)
         self._rows, self._row = np.unique(problem.row_of_unit[self._units], return_inverse=True)
         response, outcome = (data.select(self._units) for data in sample.statistics.values())
@@ -72,39 +68,6 @@ class Replicator:
         coords = dict(zip(DRAW, map(np.arange, mixtures.shape), strict=True))
         values = np.concatenate(parts).reshape(*mixtures.shape, -1)
         return xr.DataArray(values, {**coords, **self.observed(outcomes).coords}, name="frequency")
-
-    def check(self, mixtures: Mixtures) -> Check:
-        """Judge the fit from a few replicates, whose square roots are nearly normal."""
-        outcomes = self.likeliest(mixtures)
-        observed, replicated = self.observed(outcomes), self.replicated(mixtures, outcomes)
-        seen, draws = observed.values, replicated.values.reshape(-1, observed.size)
-        table = compare_frequencies(observed, replicated).assign(p_value=_p_values(seen, draws))
-        inside = np.count_nonzero(table["observed"].between(table["low"], table["high"]))
-        sentence = (
-            f"{inside} of {len(table)} outcome frequencies lie within the central 95% of data "
-            "simulated from the posterior."
-        )
-        # Bonferroni's bound, since one outcome in twenty is expected to fall outside.
-        if misfit := bool(table["p_value"].min() * len(table) < _SURPRISING):
-            worst = table.loc[table["p_value"].idxmin()]
-            same_first = np.equal.outer(np.append(outcomes >> 8, -1), np.unique(outcomes >> 8))
-            in_response = _p_values(seen @ same_first, draws @ same_first).min() < _SURPRISING
-            sentence = (
-                f"The posterior expects {worst['expected']:,.1f} cases of '{worst.name}', "
-                f"but the data have {worst['observed']:,.0f}. {self._cause(bool(in_response))}"
-            )
-        return Check(PREDICTION, "caution" if misfit else "pass", sentence, table, misfit)
-
-    def _cause(self, in_response: bool) -> str:
-        if not in_response:
-            return "Answers may be repeated, or depend on one another within a stratum."
-        if self._attempts:
-            return "A person's chance of answering may change from call to call."
-        if self._problem.form.floored:
-            return "The floor on the rate may be too high."
-        if isinstance(self._response.family, Poisson):
-            return "The numbers observed may have been fixed by design, or people listed twice."
-        return "People in a stratum may not respond independently, or may be listed twice."
 
     def _label(self, code: int) -> str:
         first, second = divmod(int(code), _LARGEST + 1)
@@ -148,15 +111,6 @@ def compare_frequencies(observed: xr.DataArray, replicated: xr.DataArray) -> pd.
     columns = {"observed": seen, "expected": draws.mean(axis=0), "low": low, "high": high}
     index = observed.get_index("outcome")
     return pd.DataFrame({**columns, "p_value": np.minimum(2 * tail, 1)}, index)
-
-
-def _p_values(observed: IntArray, replicated: IntArray) -> FloatArray:
-    """Two-sided, from Student's t. The arcsine of the root makes a rare count nearly normal."""
-    count, total = len(replicated), observed.sum() + replicated.sum(axis=1).max() + 1
-    seen, draws = (np.arcsin(np.sqrt((each + 3 / 8) / total)) for each in (observed, replicated))
-    # Half a count's worth of spread keeps an outcome that never varied from seeming certain.
-    variance = draws.var(axis=0, ddof=1) * (1 + 1 / count) + 1 / (16 * total * (observed + 1))
-    return 2 * stdtr(count - 1, -np.abs(seen - draws.mean(axis=0)) / np.sqrt(variance))
 
 
 def _encode(first: NDArray[Any], second: NDArray[Any]) -> IntArray:

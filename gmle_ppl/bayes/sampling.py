@@ -33,7 +33,7 @@ _TUNE = 70
 _FIRST_DRAWS = 300
 _MAX_DRAWS = 20_000
 _MAX_STORED = 50_000_000  # numbers, over all chains
-_BUDGET = 3 * 10**11  # likelihood terms, over all chains
+_BUDGET = 2 * 10**11  # likelihood terms, over all chains
 _BLOCK_COST = 10**8  # Python regains control, and so hears Ctrl-C, after this many terms
 
 
@@ -130,12 +130,8 @@ class Run:
 
     def sample(self) -> bool:
         """Draw until the target has converged, and return False if the run must start again."""
-        problem, groups, settings, chains = (
-            self._problem,
-            self.groups,
-            self._settings,
-            self._chains,
-        )
+        problem, settings = self._problem, self._settings
+        chains, groups = self._chains, self.groups
         rows, components = problem.row_of_unit[groups.unit], chains[0].components
         allocators = [Allocator(problem, components, rows, groups.counts) for _ in chains]
         streams = [unit_stream(self._seed, chain) for chain in range(len(chains))]
@@ -143,9 +139,8 @@ class Run:
 
         def step(chain: int, draws: int) -> FloatArray:
             found = chains[chain].run(draws, tuning=False)
-            members = allocators[chain].stretches(
-                self._stored(found), streams[chain], groups.at_hand
-            )
+            mixtures = self._stored(found)
+            members = allocators[chain].stretches(mixtures, streams[chain], groups.at_hand)
             readings[chain] += map(groups.read, members)
             return found
 
@@ -187,9 +182,6 @@ class Run:
             "sample_stats": statistics.assign_attrs(self._domains),
             "log_prior": by_draw(problem.log_priors(positions)).astype(STORED),
         }
-        attrs = {
-            "sampler": "gibbs-hmc",
-            "seed": self._seed,
-            "target_ess": self._settings.target_ess,
-        }
+        attrs = {"sampler": "gibbs-hmc", "seed": self._seed}
+        attrs["target_ess"] = self._settings.target_ess
         return mixture_trace(problem, groups, self._stored(self._kept), attrs)

@@ -26,6 +26,7 @@ def test_default_run_clears_the_bar(any_posterior):
     found = any_posterior.diagnostics
     assert any_posterior.converged
     assert any_posterior.problems == ()
+    assert [check.verdict for check in any_posterior.checks(1)] == ["pass"]
     assert found["r_hat"] < 1.01
     assert found["ess_bulk"] > 1000
 

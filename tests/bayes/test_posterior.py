@@ -99,15 +99,12 @@ def test_predictive_check_passes_data_from_the_model(any_posterior):
     assert check["observed"].sum() == len(any_posterior.sample)
     assert check["expected"].sum() == pytest.approx(len(any_posterior.sample))
     assert check["p_value"].min() > 0.002
-    assert [check.verdict for check in any_posterior.checks(1)] == ["pass", "pass"]
 
 
 def test_predictive_check_catches_counts_that_are_not_poisson():
     successes = np.random.default_rng(1).binomial(3, 0.4, 300)
     fit = gp.fit_dp(gp.Strata(successes, np.full(300, 3)), rng=1)
-    check, quick = fit.predictive_check(rng=1), fit.checks(1)[-1]
-    assert quick.misfit
-    assert "fixed by design" in quick.sentence
+    check = fit.predictive_check(rng=1)
     assert check.loc["1 of 3", "observed"] > check.loc["1 of 3", "high"]
 
 
