@@ -10,6 +10,7 @@ import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray
 from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.survey import Columns
 from gmle_ppl.interval import Estimate, check_level, normal_deviate
 from gmle_ppl.target import Target
 
@@ -62,7 +63,7 @@ class Design(Protocol):
     def draws(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Correct draws, by chain, draw and domain."""
 
-    def standard_totals(self) -> FloatArray | None:
+    def standard_totals(self) -> Columns | None:
         """Return the survey's totals of each domain's scores, over its standard error."""
 
 

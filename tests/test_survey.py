@@ -296,6 +296,35 @@ def test_a_difference_across_clusters_has_the_designs_variance_in_every_model():
     assert found["draws"] == pytest.approx(found["posterior"], rel=0.1)
 
 
+@pytest.mark.parametrize("frame", [True, False])
+def test_a_regression_has_the_variance_of_its_changes_with_each_cluster(frame):
+    # Two slopes under a weak prior pool nothing, so refitting gives each cluster's exact part.
+    rng, cells = np.random.default_rng(8), pd.DataFrame(np.indices((3, 3)).reshape(2, -1).T + 0.5)
+    cells = cells.set_axis(["x", "z"], axis=1).assign(N=np.arange(1, 10) * 1e4)
+    people = cells.sample(3000, replace=True, random_state=rng, ignore_index=True)[["x", "z"]]
+    people["psu"] = psu = rng.integers(20, size=3000)
+    link = 1.5 * (people["x"] - 1.5) + rng.normal(size=20)[psu] * (people["z"] - 1) / 2
+    people["y"] = rng.random(3000) < expit(link)
+    options = {"frame": cells, "size": "N"} if frame else {}
+
+    def answer(weights):
+        design = {"weight": "wt", "cluster": "psu", **options}
+        strata = gp.read_strata(people.assign(wt=weights), outcome="y", strata=["x", "z"], **design)
+        fit = gp.compare(strata, covariates="x + z", estimators=["mrp"]).fits["mrp"]
+        return fit.answer(strata.target.replace(domains=(strata.keys["z"] > 1) * 1), 1)
+
+    whole = answer(1.0)
+    moves = [
+        (answer(1 + 0.1 * (psu == each)).estimates - whole.estimates) / 0.1 for each in range(20)
+    ]
+    expected = 20 * np.cov(np.transpose(moves))
+    # The model adds the noise that three coefficients absorb, which is about 1 part in 20.
+    assert whole.covariance == pytest.approx(expected, abs=0.15 * expected.max())
+    totals = whole.fit.design(whole.target, 1).standard_totals().scaled(errors(whole))
+    found = whole.fit.sample.survey.covariance(totals, totals, whole=True)
+    assert found == pytest.approx(expected, abs=0.02 * expected.max())
+
+
 def test_arms_share_their_clusters(real_table):
     options = {"outcome": "highlead", "treatment": "highbp", "strata": ["region", "race"]}
     arms = gp.read_arms(real_table("nhanes2"), **options, **NHANES)
@@ -304,6 +333,9 @@ def test_arms_share_their_clusters(real_table):
     fit = result.fits["weighted"]
     assert errors(fit.answer(fit.sample.target, 1)) == pytest.approx(0.0088, abs=5e-5)
     assert fit.estimate == pytest.approx(0.018281, abs=1e-6)
+    assert result.table.loc["weighted", ["low", "high"]].tolist() == pytest.approx(
+        [0.0004, 0.0362], abs=1e-4
+    )
     assert "crude" in fit.remark
     widths = result.table["high"] - result.table["low"]
     assert (widths / (2 * stats.t.ppf(0.975, 31) * 0.0088)).between(0.85, 1.15).all()

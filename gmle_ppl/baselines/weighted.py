@@ -9,8 +9,8 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.baselines.direct import DirectFit, quotient
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.data.survey import Matrix, Survey
-from gmle_ppl.fit import Fit
+from gmle_ppl.data.survey import Columns, Survey
+from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.target import Target
 
 # A variance below this share of one person's is rounding error.
@@ -45,7 +45,7 @@ class WeightedFit(DirectFit):
     def degrees_of_freedom(self, target: Target) -> FloatArray:
         return self._survey.degrees_of_freedom(target.domains)
 
-    def _totals(self, target: Target) -> Matrix:
+    def _totals(self, target: Target) -> Columns:
         return self._survey.totals_of_means(target.domain_index)
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
@@ -85,10 +85,28 @@ def arms_correlation(arms: Sequence[Fit], target: Target) -> FloatArray | float:
     totals = []
     for arm, survey in zip(arms, (first, second), strict=True):
         design = arm.design(target.replace(observed_share=0.0, odds_ratio=(1, 1)), 1.0)
-        if design is not None:
-            totals.append(design.standard_totals())
-        else:
+        if design is None or (own := design.standard_totals()) is None:
             own = survey.totals_of_means(target.domain_index)
             variance = survey.covariance(own, own)
-            totals.append(own / np.sqrt(np.where(variance > _NO_VARIANCE, variance, np.inf)))
+            own = own.scaled(np.where(variance > _NO_VARIANCE, variance, np.inf) ** -0.5)
+        totals.append(own)
     return first.covariance(*totals).clip(-1, 1)
+
+
+def usual_ends(
+    first: Answer,
+    second: Answer,
+    correlation: FloatArray | float,
+    freedom: FloatArray,
+    confidence_level: float,
+    otherwise: FloatArray,
+) -> FloatArray:
+    """Return survey software's interval for a difference, where the design gives both variances."""
+    if np.isinf(freedom).any() or first.covariance is None or second.covariance is None:
+        return otherwise
+    x, y = first.covariance.diagonal().clip(0), second.covariance.diagonal().clip(0)
+    error = np.sqrt((x + y - 2 * correlation * np.sqrt(x * y)).clip(0))
+    margin = stdtrit(freedom.clip(1), (1 + confidence_level) / 2) * error
+    ends = first.estimates - second.estimates + np.array([-margin, margin])
+    span = np.ptp(first.fit.value_range)
+    return np.where(np.minimum(x, y) > _NO_VARIANCE, ends.clip(-span, span), otherwise)

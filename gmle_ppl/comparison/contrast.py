@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.baselines.weighted import arms_correlation
+from gmle_ppl.baselines.weighted import arms_correlation, usual_ends
 from gmle_ppl.comparison.assumptions import MAP_RATIOS, OddsRatios
 from gmle_ppl.comparison.differences import interval_source
 from gmle_ppl.comparison.domains import stacked
@@ -95,7 +95,16 @@ class ContrastFit(Fit):
             draws: Any = (paired_draws(self.measure, *pair, correlation) for pair in pairs)
             return [quantile_ends(each[0], confidence_level) for each in draws]
         ends = {each: interpolated_ends(each, confidence_level) for each in (*treated, *control)}
-        return [combined_ends(self.measure, ends[a], ends[b], correlation) for a, b in pairs]
+        found = {
+            (a, b): combined_ends(self.measure, ends[a], ends[b], correlation) for a, b in pairs
+        }
+        if self.measure is not MEASURES["difference"] or self.arms[0].pools_strata:
+            return [found[pair] for pair in product(treated, control)]
+        freedom = np.minimum(*(arm.degrees_of_freedom(target) for arm in self.arms))
+        return [
+            usual_ends(*pair, correlation, freedom, confidence_level, found[pair])
+            for pair in product(treated, control)
+        ]
 
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray | None:
         arms = self._answers(target, odds_ratio)

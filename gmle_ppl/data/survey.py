@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,34 @@ type Matrix = Any
 
 # Published replicate weights are rounded, which hides their exact rank. R allows the same.
 _RANK_TOLERANCE = 1e-5
+
+
+class Columns(NamedTuple):
+    """The matrix ``near + left @ right``, a column a domain. Thousands of columns stay cheap.
+
+    `near` is what a domain takes from its own people. The rest is of low rank.
+    """
+
+    near: Matrix
+    left: FloatArray
+    right: FloatArray
+
+    @classmethod
+    def of(cls, near: Matrix) -> "Columns":
+        """Return a matrix with no part of low rank."""
+        rows, columns = near.shape
+        return cls(sparse.csr_array(near), np.zeros((rows, 0)), np.zeros((0, columns)))
+
+    def scaled(self, factors: FloatArray) -> "Columns":
+        """Multiply each column by its factor."""
+        return Columns(self.near @ sparse.diags_array(factors), self.left, self.right * factors)
+
+    def products(self, weights: FloatArray, other: "Columns", *, whole: bool = False) -> FloatArray:
+        """Return each column's weighted inner product with its like in `other`, or with all."""
+        near, left = sparse.diags_array(weights) @ self.near, weights[:, None] * self.left
+        by_right = (other.near.T @ left).T + left.T @ other.left @ other.right
+        pairs = [(near, other.near), (self.right, by_right), ((near.T @ other.left).T, other.right)]
+        return np.sum([dense(a.T @ b if whole else (a * b).sum(axis=0)) for a, b in pairs], axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +99,7 @@ class Survey:
         """
         return self._form[0] @ scores
 
-    def totals_of_means(self, domains: IntArray, *, weighted: bool = True) -> Matrix:
+    def totals_of_means(self, domains: IntArray, *, weighted: bool = True) -> Columns:
         """Return the `totals` for the mean in each of the strata's `domains`."""
         stratum, outcome, weight = self.respondents()
         domain, count = domains[stratum], int(domains.max()) + 1
@@ -80,20 +108,23 @@ class Survey:
         errors = outcome - np.bincount(domain, share * outcome)[domain]
         totals = self.totals(indicators(domain, count, share * errors))
         if self.replicates is None:
-            return totals
+            return Columns.of(totals)
         # A replicate's mean has its own denominator. One that holds none of a domain is left out.
         mass = 1 + dense(self.totals(indicators(domain, count, share)))
-        return dense(totals) / np.where(mass > 1e-9, mass, np.inf)
+        return Columns.of(dense(totals) / np.where(mass > 1e-9, mass, np.inf))
 
-    def covariance(self, first: Matrix, second: Matrix, *, whole: bool = False) -> FloatArray:
+    def covariance(self, first: Columns, second: Columns, *, whole: bool = False) -> FloatArray:
         """Return the covariance of each column of some `totals` with its like, or with all."""
-        scaled = sparse.diags_array(self._form[1]) @ first
-        return dense(scaled.T @ second if whole else (scaled * second).sum(axis=0))
+        return first.products(self.multipliers, second, whole=whole)
+
+    @property
+    def multipliers(self) -> FloatArray:
+        """What multiplies the square of each of the `totals` in a variance."""
+        return self._form[1]
 
     def variance(self, scores: FloatArray) -> float:
         """Return the variance of the sum of one score a respondent."""
-        totals = self.totals(scores[:, None])
-        return max(float(self.covariance(totals, totals)[0]), 0.0)
+        return max(float(self.multipliers @ self.totals(scores) ** 2), 0.0)
 
     @cached_property
     def _form(self) -> tuple[sparse.csr_array, FloatArray]:

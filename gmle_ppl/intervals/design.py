@@ -5,7 +5,6 @@ the noise of that sum, which is swapped here for the design's, domain by domain.
 sizes come from the same people, their error joins it.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,14 +13,13 @@ from scipy.special import stdtrit
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.survey import dense, indicators
+from gmle_ppl.data.survey import Columns, indicators
 from gmle_ppl.grouping import group_index
 from gmle_ppl.interval import normal_deviate
 from gmle_ppl.intervals.delta import Expansion, Linearised, Parts
 from gmle_ppl.solvers.values import Moments
 from gmle_ppl.target import Target
 
-_ENTRIES_AT_ONCE = 2_000_000
 _TINY = 1e-300
 
 
@@ -92,7 +90,7 @@ class SizeVariance:
         """Correct draws, by chain, draw and domain."""
         return draws + np.sqrt(self.swap[1]) * rng.standard_normal(draws.shape)
 
-    def standard_totals(self) -> FloatArray | None:
+    def standard_totals(self) -> Columns | None:
         """Return the survey's totals of each domain's scores, over its standard error."""
         return None
 
@@ -112,35 +110,40 @@ class DesignVariance(SizeVariance):
         super().__init__(sample, target, odds_ratio, cell_index, asked)
         assert sample.survey is not None
         assert outcome.covariance is not None
-        self._survey, self._covariance = sample.survey, outcome.covariance
+        self._survey = sample.survey
         stratum, answers, weight = self._survey.respondents()
         seen, self._stratum = np.unique(stratum, return_inverse=True)
         self._cluster = self._survey.cluster[self._survey.stratum >= 0]
         cell, self._domain = cell_index[seen], target.domain_index[seen]
-        mean, self._unknown = outcome.mean[cell], outcome.variance[cell]
-        matrix, self._of_g = self._covariance.matrix, outcome.gradient[:, cell].T
-        self._of_terms = matrix.sums(
-            indicators(cell, matrix.rows), outcome.gradient[: matrix.links]
+        mean, unknown, matrix = (
+            outcome.mean[cell],
+            outcome.variance[cell],
+            outcome.covariance.matrix,
         )
+        of_terms = matrix.sums(indicators(cell, matrix.rows), outcome.gradient[: matrix.links])
+        in_lead, narrow = outcome.covariance.factors(of_terms, outcome.gradient[:, cell].T)
+        their_lead, their_narrow = outcome.covariance.factors(*self._linearised.gradient(asked))
 
         # An outcome moves an estimate by their posterior covariance, times the outcome's precision.
-        family, spread = sample.statistics[sample.parameter].family, np.sqrt(self._unknown)
+        family, spread = sample.statistics[sample.parameter].family, np.sqrt(unknown)
         noise = (family.variance(mean - spread) + family.variance(mean + spread)) / 2
         within = weight / sample.observed_weight[stratum]
-        self._precision = (
-            within * (sample.effective_people[seen] / noise.clip(1e-12))[self._stratum]
-        )
-        residuals = self._precision * (answers - mean[self._stratum])
-        self._residual_totals = self._survey.totals(indicators(self._stratum, seen.size, residuals))
-        link = matrix.links - 1
+        precision = within * (sample.effective_people[seen] / noise.clip(1e-12))[self._stratum]
+        link, self._domains = matrix.links - 1, int(target.domain_index.max()) + 1
         in_p = asked.gradient[link, cell] / outcome.gradient[link, cell].clip(_TINY)
-        own = (target.shares * self._slopes)[seen] * in_p * self._unknown * target.at_hand
-        self._domains = int(target.domain_index.max()) + 1
-        self._own = indicators(self._domain, self._domains, own).tocsc()
+        own = (target.shares * self._slopes)[seen] * in_p * unknown * target.at_hand
+        near = indicators(self._domain, self._domains, own) + in_lead @ their_lead.T
+        self._influence = Columns(near, narrow, their_narrow.T)
 
+        residuals = indicators(
+            self._stratum, seen.size, precision * (answers - mean[self._stratum])
+        )
+        by_stratum = self._survey.totals(residuals)
         domain, share = self._domain[self._stratum], within * target.shares[stratum]
-        of_sizes = share * self._departures[stratum]
-        self._size_totals = self._survey.totals(indicators(domain, self._domains, of_sizes)).tocsc()
+        of_sizes = indicators(domain, self._domains, share * self._departures[stratum])
+        near = by_stratum @ near + self._survey.totals(of_sizes)
+        self._totals = Columns(near, by_stratum @ narrow, their_narrow.T)
+
         piece = group_index([domain, self._cluster])
         cluster_share = np.bincount(piece, share)[piece]
         # A domain's own mean hides part of the error in its composition: with one cluster, all.
@@ -149,12 +152,17 @@ class DesignVariance(SizeVariance):
             np.bincount(domain, expected * part, self._domains)
             for part in (cluster_share, 1 - cluster_share)
         )
+
         # Residuals miss the noise that the fit has absorbed, so that part stays as the model has
-        # it. The error of estimated sizes brings back all that the domain's mean did not absorb.
-        absorbed = np.minimum(
-            self._leverage(), cluster_share if sample.sizes_are_estimates(target) else 1
-        )
-        self._shown = np.bincount(self._stratum, self._precision * (1 - absorbed))
+        # it. A cluster's leverage is how far the fit follows a change in all its outcomes.
+        clusters = indicators(self._cluster, int(self._cluster.max()) + 1, precision).T
+        weights = (clusters @ indicators(self._stratum, seen.size)).tocsr()
+        variance = weights**2 @ unknown + ((weights @ in_lead) ** 2).sum(axis=1)
+        variance += ((weights @ narrow) ** 2).sum(axis=1)
+        leverage = (variance / weights.sum(axis=1).clip(_TINY))[self._cluster]
+        # The error of estimated sizes brings back all that the domain's own mean did not absorb.
+        absorbed = np.minimum(leverage, cluster_share if sample.sizes_are_estimates(target) else 1)
+        self._shown = np.bincount(self._stratum, precision * (1 - absorbed))
 
     def _between_clusters(self) -> float:
         """The variance that composition gives a cluster's mean. All domains share one estimate."""
@@ -169,46 +177,18 @@ class DesignVariance(SizeVariance):
         expected = weight @ (mass[piece] * (1 - mass[piece] / np.bincount(group, weight)[group]))
         return float(totals @ totals / expected) if expected > 1e-12 else 0.0
 
-    def _leverage(self) -> FloatArray:
-        """How far the fit follows each person's cluster, if all in it change their outcomes."""
-        clusters = indicators(
-            self._cluster, int(self._cluster.max()) + 1, self._precision
-        ).T.tocsr()
-        weights = clusters @ indicators(self._stratum, self._unknown.size)
-        variance = (weights * weights) @ self._unknown
-        for rows in _slices(variance.size, self._of_terms.shape[1] - self._covariance.matrix.lead):
-            part = weights[rows]
-            variance[rows] += self._covariance.of(part @ self._of_terms, part @ self._of_g)
-        return (variance / weights.sum(axis=1).clip(_TINY))[self._cluster]
-
-    def _chunks(self) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
-        """Yield some domains, their covariance with each observed stratum, and their totals."""
-        terms, of_g = self._linearised.gradient(self._asked)
-        for rows in _slices(self._domains, max(*self._residual_totals.shape, terms.shape[1])):
-            moves = self._covariance.times(terms[rows].T.toarray(), of_g[rows].T)
-            influence = (
-                self._of_terms @ moves[0] + self._of_g @ moves[1] + dense(self._own[:, rows])
-            )
-            yield rows, influence, self._residual_totals @ influence + self._size_totals[:, rows]
-
-    @cached_property
-    def _variances(self) -> FloatArray:
-        """The model's noise, the part of it from the domain's own people, and the design's."""
-        found = np.empty((3, self._domains))
-        for rows, influence, totals in self._chunks():
-            squares, own = influence**2, self._domain[:, None] == np.arange(self._domains)[rows]
-            design = self._survey.covariance(totals, totals).clip(0)
-            found[:, rows] = self._shown @ squares, self._shown @ (squares * own), design
-        return found
-
     @cached_property
     def swap(self) -> FloatArray:
-        return np.array([self._variances[0], self._variances[2] + self._hidden])
+        noise = self._influence.products(self._shown, self._influence)
+        design = self._totals.products(self._survey.multipliers, self._totals)
+        return np.array([noise, design + self._hidden]).clip(0)
 
     @cached_property
     def degrees_of_freedom(self) -> FloatArray:
         """Satterthwaite's, for a variance of three parts: the domain's, others' and the model's."""
-        noise, own, _ = self._variances
+        near, left, right = self._influence
+        on_own = near[np.arange(len(left)), self._domain] + np.vecdot(left, right.T[self._domain])
+        noise, own = self.swap[0], np.bincount(self._domain, self._shown * on_own**2, self._domains)
         of_domain = self._survey.degrees_of_freedom(self._target.domains).clip(1)
         of_all = self._survey.degrees_of_freedom().clip(1)
         whole = self._model_variance + self._of_sizes + self._hidden
@@ -216,11 +196,10 @@ class DesignVariance(SizeVariance):
         return 1 / np.maximum(own**2 / of_domain + others**2 / of_all, 1e-12)
 
     def covariance(self, covariance: FloatArray) -> FloatArray:
-        _, influence, totals = zip(*self._chunks(), strict=True)
-        scaled, joined = np.hstack(influence) * np.sqrt(self._shown)[:, None], np.hstack(totals)
-        scaled *= np.sqrt(self._claimed(covariance.diagonal()))
-        design = self._survey.covariance(joined, joined, whole=True) + np.diag(self._hidden)
-        return covariance - scaled.T @ scaled + design
+        claimed = np.sqrt(self._claimed(covariance.diagonal()))
+        noise = self._influence.products(self._shown, self._influence, whole=True)
+        design = self._totals.products(self._survey.multipliers, self._totals, whole=True)
+        return covariance - noise * np.outer(claimed, claimed) + design + np.diag(self._hidden)
 
     def draws(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         centre = draws.mean(axis=(0, 1), dtype=float)
@@ -233,9 +212,9 @@ class DesignVariance(SizeVariance):
         errors *= np.sqrt(freedom / rng.chisquare(freedom, (len(errors), 1)))
         return centre + errors.reshape(draws.shape)
 
-    def standard_totals(self) -> FloatArray:
+    def standard_totals(self) -> Columns:
         variance = self._model_variance - self.swap[0] + self.swap[1]
-        return np.hstack([each for *_, each in self._chunks()]) / np.sqrt(variance.clip(_TINY))
+        return self._totals.scaled(variance.clip(_TINY) ** -0.5)
 
 
 def needs_design(sample: Sample, target: Target) -> bool:
@@ -255,11 +234,6 @@ def design_variance(
     if sample.survey is None:
         return SizeVariance(sample, target, odds_ratio, cell_index, asked)
     return DesignVariance(sample, target, odds_ratio, cell_index, asked, outcome)
-
-
-def _slices(length: int, width: int) -> Iterator[slice]:
-    step = max(_ENTRIES_AT_ONCE // max(width, 1), 1)
-    return (slice(first, first + step) for first in range(0, length, step))
 
 
 def _power(covariance: FloatArray, power: float) -> FloatArray:

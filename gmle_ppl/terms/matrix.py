@@ -183,6 +183,28 @@ class Covariance:
         of_lead = (first @ self._lead * first).sum(axis=1)
         return found + of_lead + np.vecdot(second @ self._rest, second)
 
+    def factors(
+        self, terms: sparse.csr_array, of_g: FloatArray
+    ) -> tuple[sparse.csr_array, FloatArray]:
+        """Split linear functions in two, so that covariances are sums of the parts' products.
+
+        The first part is in the lead, and as sparse as the functions. The second is narrow.
+        """
+        narrow = (of_g - terms @ self._through) @ np.linalg.cholesky(self._of_g)
+        if not self.matrix.width:
+            return terms, narrow
+        first = terms[:, : self._split]
+        second = (terms[:, self._split :] - first @ self._loadings).toarray()
+        if self._split:
+            # The lead's blocks have at most two rows, so their roots have a closed form.
+            own, tie = self._lead.diagonal(), self._lead.diagonal(self.matrix.lead)
+            tie = tie / np.sqrt(own[: tie.size])
+            roots = np.sqrt(own - np.append(np.zeros(self.matrix.lead), tie**2))
+            first = first @ sparse.diags_array(
+                [roots, tie], offsets=[0, -self.matrix.lead], shape=self._lead.shape
+            )
+        return first, np.hstack([second @ np.linalg.cholesky(self._rest), narrow])
+
     def given_terms(self, of_g: FloatArray) -> FloatArray:
         """Return the variances of linear functions of G's parameters, were the terms known."""
         return np.vecdot(of_g @ self._positive_inverse(self._own), of_g)
