@@ -17,7 +17,6 @@ from functools import cache, partial
 from importlib import import_module
 from itertools import islice, takewhile
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import chardet
@@ -43,6 +42,7 @@ _LABELLED = {
 _DATE_FORMAT = re.compile(r"%-?[td]|.*(DATE|TIME|YY|8601)")
 _SEPARATORS = ",;\t| "
 _CHUNK_BYTES = 1 << 24
+_NEEDS_EXTRA = 'needs the files extra: run pip install ".[files]", or save the table as CSV'
 _IF_NOT_TEXT = "Give a compressed, Excel, Stata, SPSS, SAS or Parquet file its usual extension."
 
 
@@ -74,6 +74,8 @@ def open_table(source: Any, role: str, sheet: Any, names: Sequence[Any], request
             table = _read_delimited(path, expected, request)
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
+    except ImportError as error:
+        raise ValueError(f"reading {file_name(source)} {_NEEDS_EXTRA}") from error
     refuse_above(len(table), MAX_STRATA, f"rows in {table.name}")
     request.notes += table.notes
     table = replace(table, decimal=request.decimal, notes=request.notes)
@@ -102,7 +104,7 @@ def _read_delimited(path: Path, expected: Collection[Any], request: Request) -> 
     try:
         length = len(parse(None))
     except pd.errors.ParserError as error:
-        raise _explain(error, path.name, place) from None
+        raise ValueError(f"{path.name}, {_explain(error, place + 1)}") from None
     if length <= body.count(b"\n"):
         _refuse_ditto_marks(text, separator, len(top[place]), path.name)
     padded = _has_padded_number(body, separator)
@@ -206,21 +208,18 @@ def _refuse_ditto_marks(text: str, separator: str, width: int, name: str) -> Non
                 )
 
 
-def _explain(error: Exception, name: str, header_place: int) -> ValueError:
+def _explain(error: Exception, header_row: int) -> str:
     """Restate a parser error, whose rows count from below the header."""
     if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
-        return ValueError(
-            f"{name}, row {int(found[1]) + header_place + 1}: {found[2]} cells are more than the "
-            "header has. If a value holds the separator, put the value in quotes."
-        )
-    if found := re.search(r"string starting at row (\d+)", str(error)):
-        return ValueError(f"{name}, row {int(found[1]) + header_place + 2}: a quote is not closed")
-    return ValueError(f"{name}: {error}")
+        fix = "If a value holds the separator, put the value in quotes."
+        return f"row {int(found[1]) + header_row}: {found[2]} cells exceed the header's. {fix}"
+    found = re.search(r"string starting at row (\d+)", str(error))
+    return f"row {int(found[1]) + header_row + 1}: a quote is not closed" if found else str(error)
 
 
 def _read_workbook(path: Path, expected: Collection[Any], sheet: str | None, option: str) -> Table:
     """Read `sheet`, or else the one with the most `expected` names."""
-    calamine = _import_extra("python_calamine", path)
+    calamine = import_module("python_calamine")
     is_ods = path.suffix.lower() == ".ods"  # calamine cannot see merged cells there.
     with (
         _unreadable(path, "a workbook", calamine.CalamineError),
@@ -262,7 +261,6 @@ def _read_workbook(path: Path, expected: Collection[Any], sheet: str | None, opt
 
 def _read_parquet(path: Path) -> Table:
     """Open a Parquet file, or a folder of them."""
-    _import_extra("pyarrow.parquet", path)
     arrow, datasets = import_module("pyarrow"), import_module("pyarrow.dataset")
     guarded = partial(_unreadable, path, "Parquet", arrow.ArrowException)
     with guarded():
@@ -287,7 +285,7 @@ def _read_parquet(path: Path) -> Table:
 
 def _read_labelled(path: Path, wanted: Collection[Any], encoding: str | None) -> Table:
     """Open a Stata, SPSS or SAS file. One pass reads the `wanted` columns, apart from dates."""
-    readstat = _import_extra("pyreadstat", path)
+    readstat = import_module("pyreadstat")
     kind = _LABELLED[path.suffix.lower()]
     options: dict[str, Any] = {} if kind in ("por", "xport") else {"user_missing": True}
     if encoding is not None and kind != "por":
@@ -352,16 +350,6 @@ def _polars_cells(column: Any) -> Cells:
     # NumPy would drop a time zone, and make floats of integers with gaps, merging the longest.
     lossy = column.dtype == polars.Datetime or (column.dtype.is_integer() and column.has_nulls())
     return cells_of(pd.Series((column.cast(str) if lossy else column).to_numpy()))
-
-
-def _import_extra(module: str, path: Path) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ValueError(
-            f'reading {path.name} needs the files extra: run pip install ".[files]" in the '
-            "project's folder, or save the table as CSV"
-        ) from error
 
 
 @contextmanager

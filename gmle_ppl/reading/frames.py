@@ -36,7 +36,7 @@ from gmle_ppl.reading.table import Column, Table
 from gmle_ppl.reading.tally import Tally
 from gmle_ppl.reading.totals import drop_totals
 from gmle_ppl.reading.values import category_order, key_values, predictor_values, read_amounts
-from gmle_ppl.validation import MISSING_LEVEL, Checker
+from gmle_ppl.validation import MISSING_LEVEL
 
 _FIX = (
     "Add it to the frame, or spell it as the frame does. If a value means no answer, name it in "
@@ -98,9 +98,8 @@ def _read_frame(
     groups = group_rows(frame, strata)
     if (first := is_first(groups)).all():
         return frame, amounts, keys
-    with frame.blamed():
-        for role, values in amounts.items():
-            Checker(len(frame), "row").refuse(values < 0, f"{role} is negative ({{:g}})", values)
+    for role, values in amounts.items():
+        frame.refuse(values < 0, roles[role], "is negative.")
     varying = [
         name
         for name in [*finer, *roles.values()]

@@ -5,15 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gmle_ppl._types import IntArray
-from gmle_ppl.reading.table import (
-    MISSING_WORDS,
-    Column,
-    Mask,
-    Table,
-    as_token,
-    factorize,
-    plain,
-)
+from gmle_ppl.reading.table import MISSING_WORDS, Column, Mask, Table, as_token, factorize, plain
 from gmle_ppl.validation import MISSING_LEVEL, suggestion
 
 

@@ -21,7 +21,6 @@ type Cells = NDArray[Any] | pd.api.extensions.ExtensionArray
 type Mask = NDArray[np.bool_]
 
 MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", ".", MISSING_LEVEL}
-PLAIN_INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"
 _FLOATED_INTEGER = re.compile(r"-?(0|[1-9]\d*)(\.0|(\.\d+)?[eE]\+\d\d)?")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(Z|[-+]\d\d:?\d\d|)")
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d+)?(e[-+]?\d{1,2})?")

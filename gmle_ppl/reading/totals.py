@@ -24,6 +24,7 @@ CHOICE = f"Pass totals='drop' to leave it out, or {KEEP}"
 _TOTAL = r"[ *_(-]*(grand |sub[- ]?)?total[es]?[ *_):.-]*"
 _SUM = r"[ *_(-]*(all|overall|sum|summe|suma|(ins)?gesamt|totaal|итого)[ *_):.-]*"
 _MENTIONS_TOTAL = r".*\b(sub)?total[es]?\b.*"
+_CLUES = ("tota", "all", "sum", "gesamt", "both", "итого")  # Far quicker to find than a pattern.
 # Published sizes are rounded after they are added up, but not by more than this share.
 _ROUNDING = 0.01
 _LONG_ODDS = 100
@@ -99,7 +100,7 @@ class _Search:
         keys: Sequence[str],
         sample: Mapping[str, Column],
     ) -> None:
-        self.table, self.sample, self.has_keys = table, sample, bool(keys)
+        self.table, self.sample, self.none = table, sample, np.zeros(len(table), dtype=bool)
         head = [name for name in list(table.columns)[:1] if not table[name].holds_numbers]
         # A column with one value, such as the "All" that where= chose, marks no row.
         self.labels = [key for key in dict.fromkeys([*keys, *head]) if table[key].codes.any()]
@@ -107,17 +108,15 @@ class _Search:
         # A column that differs in every row would hide the groups that the others form.
         shared = [key for key in keys if not tell_apart(table, [key])]
         self.keys = identifying_keys(table, shared) or identifying_keys(table, keys)
-        self.none = np.zeros(len(table), dtype=bool)
-        self.worded = [key for key in self.labels if _has_clue(table[key].words.lower())]
+        words = {key: table[key].words.lower() for key in self.labels}
+        self.worded = [key for key in self.labels if any(clue in words[key] for clue in _CLUES)]
         self.called = dict.fromkeys(self.labels, self.none)
         self.called |= {key: table[key].matches(_sum_words(key)) for key in self.worded}
         self.amounts = {r: numbers_or_nan(table, n, whole=r != "size") for r, n in roles.items()}
         # Beside its sums, a row that is called a total may show a typical size or kappa.
         counted = ["count"] if "count" in roles else ["successes", "trials"]
         self.counts = {r: v for r, v in self.amounts.items() if r in counted} or self.amounts
-        self.mass = reduce(
-            np.add, list(map(_finite, self.counts.values())) or [np.zeros(len(table))]
-        )
+        self.mass = sum(map(_finite, self.counts.values()), np.zeros(len(table)))
         self.whole = self.mass.sum()
         self.sums = {key: np.bincount(table[key].codes, self.mass) for key in self.labels}
 
@@ -127,9 +126,7 @@ class _Search:
         if self.whole:
             yield from self._levels()
             yield from self._subtotals()
-        yield _Finding(
-            self._marked(_TOTAL), "is labelled as a total but is not the sum of other rows"
-        )
+        yield _Finding(self._marked(_TOTAL), "is labelled as a total but does not add up")
         for key in (key for key in self.labels if key in self.keys or key in self.sample):
             yield from self._without_parts(key)
 
@@ -153,22 +150,15 @@ class _Search:
         return _Finding(totals & self.mass[totals].any())  # Zeros alone add up too easily.
 
     def _levels(self) -> Iterator[_Finding]:
-        """Each key's largest level, and the largest row, if it sums the others in most groups."""
+        """Each key's largest level, or with no key the largest row, if it sums most groups."""
         table, mass = self.table, self.mass
-        largest = np.zeros(len(table), dtype=bool)
-        largest[np.flatnonzero(mass == mass.max())[-1]] = True
-        candidates = [([key], self._largest_level(key)) for key in self.keys]
-        for keys, rows in [*candidates, (self.keys, largest)]:
+        for key in self.labels or [""]:
+            rows = self._largest_level(key) if key else np.arange(len(table)) == mass.argmax()
             if 4 * mass[rows].sum() < self.whole:
                 continue
-            named = any((self.called[k] | table[k].blank)[rows].all() for k in keys)
-            if not named and keys and all(self._answered(key)[rows].all() for key in keys):
-                continue
-            own = (np.bincount(table[k].codes)[table[k].codes[rows][0]] == 1 for k in self.labels)
-            if not named and rows.sum() == 1 and self.has_keys and not any(own):
-                continue  # A total has a label of its own.
+            named = key and (self.called[key] | table[key].blank)[rows].all()
             groups = self._groups_across(rows)
-            if np.bincount(groups[rows]).max() > 1:
+            if np.bincount(groups[rows]).max() > 1 or (not named and self._answered(key)[rows][0]):
                 continue
             parts = np.bincount(groups, ~rows & (mass > 0))[groups]
             amounts, unit = (self.counts, inf) if named else (self.amounts, self._unit)
@@ -180,8 +170,8 @@ class _Search:
                 strong = telling.size > 1 and _beyond_chance(telling)
                 reason = "is the sum of all the other rows"
                 if rows.sum() > 1:
-                    level = describe(table, keys, int(rows.argmax()))
-                    reason = f"may be a total: {level} adds up the other levels of {keys[0]}"
+                    level = describe(table, [key], int(rows.argmax()))
+                    reason = f"may be a total: {level} adds up the other levels of {key}"
                 sure = (named or strong) and adds_up[totals].all()
                 yield _Finding(totals, "" if sure else reason)
 
@@ -212,7 +202,7 @@ class _Search:
         own, rest = (np.bincount(groups, self.mass * side) for side in (rows, ~rows))
         if own.sum() >= (1 - _ROUNDING) * rest.sum():
             reason = f"may be a total: {level} holds {top / whole:.0%} of {self.table.name}"
-            yield _Finding(rows & (self.called[key] | bool(re.search(" 99+$", level))), reason)
+            yield _Finding(rows & (self.called[key] | bool(re.search("= 99+$", level))), reason)
             everywhere = np.all((own >= (1 - _ROUNDING) * rest)[own > 0])
             far = np.sort(sums)[-2] <= max(rest.sum() / _EVEN_PARTS, top / _FAR_LARGER)
             if key in self.sample and everywhere and far:
@@ -248,9 +238,7 @@ class _Search:
         agrees = ~np.isnan([*amounts.values()]).all(axis=0)
         for role, values in amounts.items():
             # The total of a frequency table may weight each row by its count.
-            weights: list[Any] = (
-                [1, amounts["count"]] if "count" in amounts.keys() - {role} else [1]
-            )
+            weights: list[Any] = [1] if role == "count" else [1, amounts.get("count", 1)]
             sums = [np.bincount(groups, np.where(parts, _finite(values * w), 0)) for w in weights]
             slack = np.fmin(_ROUNDING * values, unit * np.sqrt(np.bincount(groups))[groups])
             close = np.abs(np.array(sums)[:, groups] - values) <= (slack if role == "size" else 0)
@@ -277,11 +265,6 @@ def _finite(values: FloatArray) -> FloatArray:
     """Put 0 in place of whatever counts no people. A later check refuses it."""
     usable = (values >= 0) & (values < 2**53)
     return values if usable.all() else np.where(usable, values, 0)
-
-
-def _has_clue(words: str) -> bool:
-    """Whether any label may name a total, which is far quicker to learn than which one does."""
-    return any(clue in words for clue in ("tota", "all", "sum", "gesamt", "both", "итого"))
 
 
 def _sum_words(key: str) -> str:

@@ -11,17 +11,10 @@ from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.reading.keys import match_levels
-from gmle_ppl.reading.table import (
-    MISSING_WORDS,
-    PLAIN_INTEGER,
-    Column,
-    Mask,
-    Table,
-    as_token,
-    plain,
-)
+from gmle_ppl.reading.table import MISSING_WORDS, Column, Mask, Table, as_token, plain
 from gmle_ppl.validation import MISSING_LEVEL, Checker, suggestion
 
+_PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,17}"
 _UNIT = "[%$€£¥₪₹]"
 _MAY_BE_NUMBER = r"[-\u2212]?(?!0\d)[\d.,][\d.,'\u2019\seE+\u2212-]*"
 _LEADING_NUMBER = re.compile(f"([-+(<>~ ]|{_UNIT})*[.,]?[0-9][0-9.,' ]*([eE][-+]?[0-9]+)?")
@@ -118,7 +111,7 @@ def key_values(table: Table, name: str) -> NDArray[Any]:
     if not (column.holds_numbers or column.all_match(_MAY_BE_NUMBER)) or column.absent.all():
         return column.texts()
     absent = column.absent
-    if not column.holds_numbers and column.all_match(PLAIN_INTEGER):
+    if not column.holds_numbers and column.all_match(_PLAIN_INTEGER):
         return _with_gaps(np.where(absent, 0, column.texts()).astype(np.int64), absent)
     numbers = numbers_or_nan(table, name)
     exact = (np.abs(numbers[~absent]) < 2**53).all() and _spelled_once(column, numbers, ~absent)
