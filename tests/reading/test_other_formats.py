@@ -75,7 +75,7 @@ def test_a_damaged_file_is_a_value_error(saved, name):
 
 @pytest.mark.parametrize(
     ("name", "module"),
-    [("a.xlsx", "python_calamine"), ("a.parquet", "pyarrow.parquet"), ("a.dta", "pyreadstat")],
+    [("a.xlsx", "python_calamine"), ("a.parquet", "pyarrow.dataset"), ("a.dta", "pyreadstat")],
 )
 def test_a_missing_extra_says_how_to_install_it(saved, monkeypatch, name, module):
     monkeypatch.setitem(sys.modules, module, None)
