@@ -36,7 +36,7 @@ def as_text(cell: Any) -> str:
     if not isinstance(cell, str):
         cell = "" if pd.isna(cell) is True else str(cell)
     text = unicodedata.normalize("NFC", cell).strip()
-    if not (text[:1].isdigit() or text[1:2].isdigit()):
+    if not (text[:1].isdigit() or text[1:2].isdigit()) or (text.isascii() and text.isdigit()):
         return text
     # Codes turn into floats as soon as one of them is missing, and R writes 100000 as 1e+05.
     if _FLOATED_INTEGER.fullmatch(plain(text)) and (number := Decimal(plain(text))) == int(number):
@@ -135,6 +135,8 @@ class Column:
     @cached_property
     def _spelled(self) -> tuple[IntArray, NDArray[Any]]:
         codes, distinct = self.stored
+        if self.holds_integers:
+            return codes, np.array(list(map(str, distinct.tolist())), dtype=object)
         if isinstance(distinct, pd.Categorical):  # A gap would turn its integers into floats.
             distinct = np.append(distinct.categories.to_numpy(object), "")[distinct.codes]
         if _is_tidy(cells := np.asarray(distinct, dtype=object)) and not self.value_labels:
@@ -160,8 +162,9 @@ class Column:
 
     def spellings(self, *, coded: bool = False) -> list[str]:
         """Return the levels: labelled ones by their label or, if `coded`, their code."""
-        code_of = {label: code for code, label in self._label_of_code.items()} if coded else {}
-        return [code_of.get(text, text) for text in self.levels.tolist()]
+        code_of = {label: code for code, label in self._label_of_code.items()}
+        texts: list[str] = self.levels.tolist()
+        return [code_of.get(text, text) for text in texts] if coded else texts
 
     @cached_property
     def blank(self) -> Mask:

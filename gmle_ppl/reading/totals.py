@@ -111,12 +111,17 @@ class _Search:
         words = {key: table[key].words.lower() for key in self.labels}
         self.worded = [key for key in self.labels if any(clue in words[key] for clue in _CLUES)]
         self.called = dict.fromkeys(self.labels, self.none)
-        self.called |= {key: table[key].matches(_sum_words(key)) for key in self.worded}
+        for key in self.worded:
+            every = re.sub(r"[\W_]", ".", fold(key))
+            self.called[key] = table[key].matches(f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?")
         self.amounts = {r: numbers_or_nan(table, n, whole=r != "size") for r, n in roles.items()}
         # Beside its sums, a row that is called a total may show a typical size or kappa.
         counted = ["count"] if "count" in roles else ["successes", "trials"]
         self.counts = {r: v for r, v in self.amounts.items() if r in counted} or self.amounts
         self.mass = sum(map(_finite, self.counts.values()), np.zeros(len(table)))
+        self.answered = dict.fromkeys([*self.labels, ""], self.none)
+        for key, seen in sample.items():
+            self.answered[key] = np.isin(table[key].codes, match_levels(table[key], seen))
         self.whole = self.mass.sum()
         self.sums = {key: np.bincount(table[key].codes, self.mass) for key in self.labels}
 
@@ -158,7 +163,7 @@ class _Search:
                 continue
             named = key and (self.called[key] | table[key].blank)[rows].all()
             groups = self._groups_across(rows)
-            if np.bincount(groups[rows]).max() > 1 or (not named and self._answered(key)[rows][0]):
+            if np.bincount(groups[rows]).max() > 1 or (not named and self.answered[key][rows][0]):
                 continue
             parts = np.bincount(groups, ~rows & (mass > 0))[groups]
             amounts, unit = (self.counts, inf) if named else (self.amounts, self._unit)
@@ -179,7 +184,7 @@ class _Search:
         """Rows that head, or that close, runs of rows which they sum and which fill the table."""
         # One number stands for a row's amounts, since it adds up when they all do.
         mass = reduce(lambda high, low: 101 * high + low, map(_finite, self.amounts.values()))
-        possible = self._any(~self._answered(key) for key in self.keys or self.labels or [""])
+        possible = self._any(~self.answered[key] for key in self.keys or self.labels or [""])
         unit, limit = self._unit if list(self.amounts) == ["size"] else 0, 2 * mass.max()
         for regular, step in product((True, False), (1, -1)):
             rows = np.zeros_like(possible)
@@ -197,7 +202,7 @@ class _Search:
         top, codes = sums.max(), self.table[key].codes
         if sums.size < 3 or not whole or (key not in self.sample and 5 * top < whole):
             return
-        unseen, level = ~self._answered(key), describe(self.table, [key], int(rows.argmax()))
+        unseen, level = ~self.answered[key], describe(self.table, [key], int(rows.argmax()))
         groups = self._groups_across(rows)
         own, rest = (np.bincount(groups, self.mass * side) for side in (rows, ~rows))
         if own.sum() >= (1 - _ROUNDING) * rest.sum():
@@ -254,22 +259,11 @@ class _Search:
     def _largest_level(self, key: str) -> Mask:
         return self.table[key].codes == self.sums[key].argmax()
 
-    def _answered(self, key: str) -> Mask:
-        """Mark the rows whose level of `key` some respondent is known to have."""
-        if key not in self.sample:
-            return self.none
-        return np.isin(self.table[key].codes, match_levels(self.table[key], self.sample[key]))
-
 
 def _finite(values: FloatArray) -> FloatArray:
     """Put 0 in place of whatever counts no people. A later check refuses it."""
     usable = (values >= 0) & (values < 2**53)
     return values if usable.all() else np.where(usable, values, 0)
-
-
-def _sum_words(key: str) -> str:
-    every = "".join(letter if letter.isalnum() else "." for letter in fold(key))
-    return f"{_TOTAL}|{_SUM}|(all|both) {every}(e?s)?"
 
 
 def _beyond_chance(sums: Any) -> bool:

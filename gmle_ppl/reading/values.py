@@ -73,7 +73,8 @@ def _readings(table: Table, name: str, whole: bool) -> list[FloatArray]:
         return [np.asarray(column.cells, dtype=np.float64)]
     codes, distinct = column.stored
     cells = np.asarray(distinct, dtype=object)
-    stored = np.array([float(c) if pd.api.types.is_number(c) else np.nan for c in cells])
+    is_number = [not isinstance(c, str) and pd.api.types.is_number(c) for c in cells]
+    stored = np.where(is_number, cells, np.nan).astype(float)
     texts = pd.Series([plain(c).strip() if isinstance(c, str) else "" for c in cells], dtype=str)
     unit = None if whole else re.search(_UNIT, texts.str.cat())
     # A sign such as % is dropped only if no cell lacks it, and so may be on another scale.
@@ -158,12 +159,13 @@ def predictor_values(table: Table, name: str, missing: Sequence[Any]) -> NDArray
     column = table[name]
     if column.value_labels or column.absent.all() or not _mostly_numbers(column):
         return None
-    numbers = numbers_or_nan(table, name).copy()
+    numbers, *rivals = _readings(table, name, whole=False)
     named = column.is_in(missing)
     absent = column.absent | (named & np.isnan(numbers))
     advice = "Write a plain number there or, if it means no value, name it in missing=."
     table.refuse(~absent & ~np.isfinite(numbers), name, f"is not a number. {advice}")
-    numbers[~absent] = read_numbers(table.take(~absent), name)
+    if rivals or column.merged:
+        read_numbers(table.take(~absent), name)  # It says what is ambiguous.
     if not _spelled_once(column, numbers, ~absent):
         raise table.error(f"{name} spells one number in two ways, as in 7.1 and 7.10. Choose one.")
     for value, is_far in _outlying_codes(np.unique(numbers[~absent])):
