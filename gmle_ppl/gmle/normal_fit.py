@@ -32,7 +32,7 @@ _MAX_STEPS = 200
 _UNDAMPED_STEPS, _DAMPING = 30, 0.9
 _LONGEST_STEP = 1.0
 # The search ends when a step is this long in standard errors, and in the logarithm of a spread.
-_CLOSE, _CLOSE_SPREAD = 0.2, 0.02
+_CLOSE, _CLOSE_SPREAD = 0.1, 0.005
 _CELLS_AT_ONCE = 4096
 _FAR = 4.0  # standard deviations
 
@@ -247,6 +247,7 @@ def _fit(model: Model, names: tuple[str, ...], *, point: bool) -> NormalFit:
     parameters[:links] = [family.rough_link(*totals) for family, *totals in sums]
     centres = matrix.offsets(coefficients) + parameters[:links, None]
     likelihood, spreads = _Likelihood(data, cells.counts, centres), _Spreads(matrix, not point)
+    move, move_g, gain, trust = 0 * coefficients, 0 * parameters, 0.0, 1.0
     with one_blas_thread():
         for step in range(_MAX_STEPS):
             score, information, own = likelihood.derivatives(centres, parameters)
@@ -254,19 +255,23 @@ def _fit(model: Model, names: tuple[str, ...], *, point: bool) -> NormalFit:
             covariance = Covariance(matrix, information, own, precision, least)
             of_terms = matrix.gradient(score[:links]) - precision * coefficients
             of_g = score.sum(axis=1) - firmness @ (parameters - centre)
+            # A step that went well past the top of its line makes the next ones shorter.
+            overshot = move @ of_terms + move_g @ of_g < -gain / 2
+            trust = trust / 2 if overshot else min(1.25 * trust, 1.0)
             move, move_g = covariance.times(of_terms, of_g)
+            gain = move @ of_terms + move_g @ of_g
             shift = matrix.offsets(move) + move_g[:links, None]
-            # Parameters that the data barely fix can chase one another round in circles.
-            damping = min(1.0, _DAMPING ** (step - _UNDAMPED_STEPS))
             reach = max(np.abs(shift).max() / 2, np.abs(move_g[links:]).max(initial=0))
-            length = max(damping, 0.2) / max(reach / _LONGEST_STEP, 1)
+            length = min(trust, _LONGEST_STEP / max(reach, 1e-300))
             coefficients += length * move
             parameters += length * move_g
             centres += length * shift
+            # Spreads that the data barely fix can chase the coefficients round in circles.
+            damping = min(1.0, _DAMPING ** (step - _UNDAMPED_STEPS))
             change = (
                 spreads.update(coefficients, covariance.diagonal(), damping) if move.size else 0
             )
-            if converged := move @ of_terms + move_g @ of_g < _CLOSE**2 and change < _CLOSE_SPREAD:
+            if converged := gain < _CLOSE**2 and change < _CLOSE_SPREAD:
                 break
         if matrix.width:
             covariance = Covariance(matrix, information, own, spreads.mean_precision, least)

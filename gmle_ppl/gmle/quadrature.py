@@ -13,8 +13,8 @@ import numpy as np
 from gmle_ppl._types import FloatArray
 from gmle_ppl.families import Statistic
 
-# Five nodes integrate the fourth moments, which the information needs, when the data are weak.
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+# Fewer nodes would bias the spreads when G is wide and each stratum has few observations.
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _LOG_RATIOS = np.log(_WEIGHTS) + _NODES**2 / 2
 _POWERS = 5
 _NORMAL_MOMENTS = np.array([1.0, 0, 1, 0, 3])

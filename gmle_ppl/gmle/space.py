@@ -257,7 +257,7 @@ def normal_weights(links: list[FloatArray], centres: FloatArray, root: FloatArra
         edges = np.concatenate([nodes[:1], nodes, nodes[-1:]])
         logs = np.log(edges[2:] - edges[:-2] + 1e-300) - scores**2 / 2
         # Far in the tails a weight stays positive, so that an outlier can still claim an atom.
-        weights = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -50))
+        weights = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -300))
         factors.append(weights / weights.sum(axis=-1, keepdims=True))
         means = (centres[-1] + root[-1, 0] * scores)[..., None]
     return reduce(lambda first, second: first[:, None] * second, factors).ravel()

@@ -79,15 +79,12 @@ def overall_and_by_area(values, sample):
     return weights @ values / weights.sum(axis=1)
 
 
-STOPS_EARLY = pytest.mark.xfail(reason="Stage 1 stops while the spreads still move.", strict=True)
-
-
 @pytest.mark.parametrize(
     ("design", "invited"),
     [
         *product([two_classes, normal, key_and_predictor], [True, False]),
         (census, True),
-        pytest.param(census, False, marks=STOPS_EARLY),
+        (census, False),
     ],
 )
 def test_the_default_follows_its_page_and_the_naive_estimate_does_not(design, invited):
