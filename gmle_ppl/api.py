@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from gmle_ppl._types import Seed
 from gmle_ppl.atomic import FilePath
 from gmle_ppl.baselines.direct import checked_proportions
+from gmle_ppl.comparison.categories import CategoryComparison
 from gmle_ppl.comparison.contrast import ARMS, Contrast
 from gmle_ppl.comparison.domains import check_same_domains, with_domains
 from gmle_ppl.comparison.measures import find_measure
@@ -16,6 +17,7 @@ from gmle_ppl.comparison.registry import Choice, Estimator, chosen_estimators, d
 from gmle_ppl.comparison.result import Comparison, whole_seed
 from gmle_ppl.comparison.running import run_estimators
 from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.categories import CategoricalStrata
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.specification import Covariates
 from gmle_ppl.data.strata import Strata
@@ -44,7 +46,7 @@ def compare(
     confidence_level: float = 0.95,
     rng: Seed = None,
     progress: bool = True,
-) -> Comparison:
+) -> Any:
     """Estimate the mean proportion by every method.
 
     Parameters
@@ -85,6 +87,11 @@ def compare(
     progress
         Show a bar on a terminal during long work.
 
+    Returns
+    -------
+    Comparison or CategoryComparison
+        The second for an outcome with categories.
+
     Examples
     --------
     >>> strata = Strata([1, 0, 2, 0], [2, 0, 5, 1])
@@ -102,7 +109,8 @@ def compare(
     model = model_of(specified)  # Every row shares it, for as long as it is held.
     rows = _rows([model.sample], estimators, posterior, prior)
     options = {"prior": prior, "progress": progress}
-    return run_estimators(specified, rows, float(confidence_level), whole_seed(rng), options)
+    run: Any = CategoryComparison.of if isinstance(specified, CategoricalStrata) else run_estimators
+    return run(specified, rows, float(confidence_level), whole_seed(rng), options)
 
 
 def contrast(
@@ -149,6 +157,8 @@ def contrast(
     """
     check_level(confidence_level)
     find_measure(measure)
+    if any(isinstance(arm, CategoricalStrata) for arm in (treated, control)):
+        raise ValueError("contrast takes one category at a time; give it strata.category(name)")
     ratios: Any = odds_ratio if isinstance(odds_ratio, Mapping) else dict.fromkeys(ARMS, odds_ratio)
     if not set(ratios) <= set(ARMS):
         raise ValueError(f"odds_ratio may name the arms {list(ARMS)}; got {list(ratios)}")
@@ -163,6 +173,10 @@ def contrast(
         for name, arm in zip(ARMS, aligned_arms(treated, control), strict=True)
     ]
     check_same_domains(*arms)
+    if arms[0].family_name != arms[1].family_name:
+        raise ValueError("the arms must be read with the same family=")
+    if measure == "odds_ratio" and not arms[0].binary:
+        raise ValueError("measure='odds_ratio' has no meaning for family='normal'")
     rows, seed = _rows(arms, estimators, posterior, prior), whole_seed(rng)
     options = {"prior": prior, "progress": progress}
     first, second = (
@@ -172,7 +186,7 @@ def contrast(
     return Contrast.of(first, second, measure, seed)
 
 
-def load(path: FilePath) -> Comparison | Contrast:
+def load(path: FilePath) -> Comparison | Contrast | CategoryComparison:
     """Read a result that ``result.save`` wrote. Nothing is refitted, and no code in it is run.
 
     Parameters
@@ -182,7 +196,7 @@ def load(path: FilePath) -> Comparison | Contrast:
 
     Returns
     -------
-    Comparison or Contrast
+    Comparison, Contrast or CategoryComparison
         With its data, fits, trace and domains.
 
     Raises

@@ -261,6 +261,11 @@ class Answer:
     def _design(self) -> Design | None:
         return self.fit.design(self._asked[0], self.odds_ratio)
 
+    @property
+    def _shared(self) -> float:
+        """The variance of an error that a model does not see, and that all domains share."""
+        return self.fit.sample.shared_variance * (self.fit.pools_strata and self.target.eta is None)
+
     def _whole(self, values: FloatArray) -> FloatArray:
         asked, known, rest = self._asked
         if asked is not self.target and self.target.finite is not None:
@@ -278,12 +283,13 @@ class Answer:
         """Return the lower ends, and then the upper ends."""
         asked, z = self._asked[0], normal_deviate(confidence_level)
         ends = np.array(self.fit.ends(asked, self.odds_ratio, confidence_level))
-        if self._design is None and not np.any(self._noise):
+        added = self._noise + self._shared
+        if self._design is None and not np.any(added):
             return self._whole(ends)
         centre = self._expected.clip(*ends)
         if self._design is not None:
             ends = self._design.ends(centre, ends, confidence_level)
-        ends = centre + np.array([[-1], [1]]) * np.sqrt((ends - centre) ** 2 + z**2 * self._noise)
+        ends = centre + np.array([[-1], [1]]) * np.sqrt((ends - centre) ** 2 + z**2 * added)
         ends = ends if asked.eta else ends.clip(*self.fit.value_range)
         return self._whole(ends)
 
@@ -298,8 +304,9 @@ class Answer:
         if self._design is not None:
             draws = self._design.draws(draws, rng)
             draws = draws if self.target.eta else draws.clip(*self.fit.value_range)
-        if np.any(self._noise):
+        if np.any(self._noise) or self._shared:
             draws = draws + np.sqrt(self._noise) * rng.standard_normal(draws.shape)
+            draws += np.sqrt(self._shared) * rng.standard_normal((*draws.shape[:-1], 1))
         return self._whole(draws)
 
     @cached_property
@@ -311,5 +318,5 @@ class Answer:
             return None
         if self._design is not None:
             found = self._design.covariance(found)
-        found = (found + np.eye(len(found)) * self._noise) * np.outer(rest, rest)
+        found = (found + np.eye(len(found)) * self._noise + self._shared) * np.outer(rest, rest)
         return found[self.domains, self.domains]

@@ -63,29 +63,50 @@ class DirectFit(Fit):
 
     def bounds(self, target: Target, confidence_level: float) -> tuple[FloatArray, FloatArray]:
         """Return the interval around `mean`."""
-        estimate, survey = self.mean(target).clip(0, 1), self.sample.survey
+        survey = self.sample.survey
         tail, z = (1 + confidence_level) / 2, normal_deviate(confidence_level)
         if not self._averages_people(target):
-            return wilson(estimate, self.observations(target), z)
+            return self._interval(target, self.observations(target), confidence_level)
         people = target.total(self._trials)
         if survey is None:
-            return wilson(estimate, people, z)
+            return self._interval(target, people, confidence_level)
         totals = survey.totals_of_means(target.domain_index, weighted=self.uses_weights)
         counted, freedom = (
             quotient(np.ones(1), people, np.nan),
             survey.degrees_of_freedom(target.domains),
         )
-        shown = quotient(
-            survey.covariance(totals, totals).clip(0), estimate * (1 - estimate), np.nan
-        )
+        shown = quotient(survey.covariance(totals, totals).clip(0), self.variance(target), np.nan)
         # The effective counts stand in for the cluster that the domain's own mean uses up.
         each = (freedom * np.where(np.isnan(shown), counted, shown) + counted) / (freedom + 1)
         deviate = stdtrit((freedom + 1) ** 2 / freedom.clip(1e-9), tail)
-        return wilson(estimate, (z / deviate) ** 2 / each, z)
+        return self._interval(target, (z / deviate) ** 2 / each, confidence_level)
+
+    def _interval(
+        self, target: Target, observations: FloatArray, confidence_level: float
+    ) -> tuple[FloatArray, FloatArray]:
+        """Wilson's for a proportion and Student's for a number, from so many `observations`."""
+        mean = self.mean(target)
+        if self.sample.binary:
+            return wilson(mean.clip(0, 1), observations, normal_deviate(confidence_level))
+        # One degree of freedom comes from the whole sample, so that one person has an interval.
+        people = target.total(self.sample.trials.astype(float))
+        variance = self.variance(target) + quotient(self.sample.family.variance(mean), people, 0.0)
+        error = np.sqrt(quotient(variance, observations, np.nan))
+        margin = stdtrit(people, (1 + confidence_level) / 2) * error
+        return (mean - margin).clip(*self.value_range), (mean + margin).clip(*self.value_range)
 
     def _averages_people(self, target: Target) -> bool:
         """Whether the row is the mean over people, and so gains nothing from the strata."""
         return not self.uses_weights or self.sample.sizes_are_estimates(target)
+
+    def variance(self, target: Target) -> FloatArray:
+        """Return the variance of one person's outcome in each domain."""
+        mean = self.mean(target)
+        if self.sample.binary:
+            return self.sample.family.variance(mean.clip(0, 1))
+        squares = self.sample.stratum_variances + (self._ratios - by_unit(target, mean)) ** 2
+        weights = self.shares(target) * (self._trials > 0)
+        return quotient(target.total(np.nan_to_num(weights * squares)), target.total(weights), 0.0)
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
         return self._eta(target, self.under_odds_ratio(target, self.mean(target), odds_ratio))
@@ -141,8 +162,8 @@ class DirectFit(Fit):
         return np.where(np.isnan(p), np.nan, found)
 
     def within(self, target: Target, pooled: FloatArray) -> FloatArray:
-        """Return an unbiased estimate of each p (1 - p), which tends to `pooled` as K nears 1."""
-        squares = self._trials * self._ratios * (1 - self._ratios)
+        """Return each stratum's variance without bias, or nearly `pooled` as K nears 1."""
+        squares = self._trials * self.sample.stratum_variances
         freedom = self._trials - 1
         lacking = (1 - freedom).clip(0, 1)
         return (squares * (freedom > 0) + lacking * by_unit(target, pooled)) / freedom.clip(1)

@@ -48,12 +48,17 @@ class CollapseFit(DirectFit):
         return target.shares * by_unit(target, target.total(self._trials) > 0)
 
     def stratum_means(self, target: Target) -> FloatArray:
-        counts = (self.sample.successes, self.sample.trials)
+        counts = (self.sample.totals, self.sample.trials)
         successes, trials = (target.total(column.astype(float)) for column in counts)
         return by_unit(target, quotient(successes, trials, np.nan))
 
     def observations(self, target: Target) -> FloatArray:
         return target.total(self._trials)
+
+    def variance(self, target: Target) -> FloatArray:
+        return super().variance(
+            target if self.sample.binary else target.replace(weights=self._trials)
+        )
 
 
 class NaiveFit(DirectFit):
@@ -74,11 +79,11 @@ class NaiveFit(DirectFit):
         return target.shares * (self._trials > 0)
 
     def observations(self, target: Target) -> FloatArray:
-        shares, estimate = self.shares(target), self.mean(target)
+        shares, variance = self.shares(target), self.variance(target)
         leverage = quotient(shares**2, self._trials, 0.0)
         # What the estimate would be worth if every stratum had the same p.
         alike = quotient(np.array(1.0), target.total(leverage), 0.0)
-        pooled = estimate * (1 - estimate) * quotient(alike, alike - 1, 1.0)
+        pooled = variance * quotient(alike, alike - 1, 1.0)
         # Stratifying leaves the variance within strata. One observation shows none of it, and
         # one degree of freedom is given to there being no gain, so a few strata cannot claim much.
         within = target.total(leverage * self.within(target, pooled)) * alike
@@ -87,9 +92,7 @@ class NaiveFit(DirectFit):
         observations = alike / np.where(alike > 0, left, 1)
         if not target.at_hand:
             between = self._between(target, self._ratios)
-            observations = np.fmin(
-                observations, quotient(estimate * (1 - estimate), between, np.inf)
-            )
+            observations = np.fmin(observations, quotient(variance, between, np.inf))
         return observations
 
     def estimates(self, target: Target, odds_ratio: float) -> FloatArray:
@@ -103,6 +106,8 @@ class NaiveFit(DirectFit):
         if target.eta is None:
             return super().ends(target, odds_ratio, confidence_level)
         # Each stratum's own interval, carried through eta, gives its error on either side.
+        if not self.sample.binary:
+            raise ValueError("the naive interval for eta needs a binary outcome")
         z = normal_deviate(confidence_level)
         points = (self._ratios, *np.nan_to_num(wilson(self._ratios, self._trials, z)))
         values = np.array([self._values(target, p, odds_ratio) for p in points])

@@ -63,11 +63,11 @@ class RakingFit(DirectFit):
         return self._person_weights * self._trials
 
     def observations(self, target: Target) -> FloatArray:
-        weights, trials, estimate = self._person_weights, self._trials, self.mean(target)
+        weights, trials = self._person_weights, self._trials
         total = target.total(weights * trials)
         kish = quotient(total**2, target.total(weights**2 * trials), 0.0)
         variance = self._residual_products(target).clip(0)
-        left = quotient(variance * kish, total**2 * estimate * (1 - estimate), 1.0)
+        left = quotient(variance * kish, total**2 * self.variance(target), 1.0)
         # Fitting the margins uses up degrees of freedom; one more is given to there being no gain.
         kept = max(1 - self._levels / trials.sum(), 0.0)
         freedom = (kish - 1).clip(0)
@@ -82,11 +82,12 @@ class RakingFit(DirectFit):
         The residuals are those of a domain's deviations from its mean, which are 0 outside it,
         after weighted regression on the margins' indicators: the usual linearisation.
         """
-        (successes, trials), weights = self.sample.outcome_counts, self._person_weights
+        trials, weights = self._trials, self._person_weights
         mean, seen = by_unit(target, np.nan_to_num(self.mean(target))), self._seen
-        squares = target.total(weights**2 * (successes * (1 - 2 * mean) + trials * mean**2))
+        own = self.sample.stratum_variances + (self._ratios - mean) ** 2
+        squares = target.total(weights**2 * trials * own)
         levels, solve, outer = self._regression
-        deviations = (weights * (successes - trials * mean))[seen]
+        deviations = (weights * trials * (self._ratios - mean))[seen]
         by_domain = indicators(target.domain_index[seen], squares.size, deviations)
         right = (levels @ by_domain).tocsc()
         cross = (levels * weights[seen] @ by_domain).tocsc()

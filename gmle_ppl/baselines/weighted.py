@@ -34,7 +34,7 @@ class WeightedFit(DirectFit):
             raise ValueError("the weighted row needs strata read with weight= or cluster=")
         super().__init__(sample)
         self._survey: Survey = sample.survey
-        self._weights, self._family = sample.observed_weight, sample.statistics["p"].family
+        self._weights, self._family = sample.observed_weight, sample.family
 
     def stratum_weights(self, target: Target) -> FloatArray:
         return self._weights
@@ -60,12 +60,15 @@ class WeightedFit(DirectFit):
         alike = ((variance <= _NO_VARIANCE * family.variance(estimate)) | (slope == 0)) & (
             freedom > 0
         )
-        low, high = np.where(alike, super().bounds(target, confidence_level), ends)
+        low, high = np.where(alike, super().bounds(target, confidence_level), ends).clip(
+            *family.bounds
+        )
         return low, high
 
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
         totals, estimate = self._totals(target), self.mean(target)
-        below, above = (np.clip(estimate + x, *self._family.bounds) for x in (-_STEP, _STEP))
+        step = _STEP * np.maximum(np.abs(estimate), 1)
+        below, above = (np.clip(estimate + x, *self._family.bounds) for x in (-step, step))
         at_below, at_above = (
             self._eta(target, self.under_odds_ratio(target, p, odds_ratio)) for p in (below, above)
         )

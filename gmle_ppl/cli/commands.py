@@ -55,7 +55,7 @@ def compare(
     from gmle_ppl.comparison.result import whole_seed
 
     output, choices = Output(**take_keywords(given, Output)), take_keywords(given, gp.compare)
-    output.check(input_files(file, reading=given), choices)
+    output.check(input_files(file, reading=given), choices, given["family"])
     if given["attempts"] is not None and (thin, output.tipping_point) != (None, None):
         raise click.UsageError("--thin and --tipping-point do not apply to call-back data")
     sample, seed = load_sample(file, example, given), whole_seed(seed)
@@ -80,7 +80,7 @@ def contrast(file: Path, control_file: Path | None, seed: int | None, **given: A
     # These name values in the file, and not the arms that `contrast` takes.
     levels = {name: given.pop(name) for name in ("treated", "control")}
     output, choices = Output(**take_keywords(given, Output)), take_keywords(given, gp.contrast)
-    output.check(input_files(file, control_file, reading=given), choices)
+    output.check(input_files(file, control_file, reading=given), choices, given["family"])
     choices["odds_ratio"] = {
         arm: given.pop(f"{arm}_odds_ratio") or choices["odds_ratio"] for arm in levels
     }

@@ -78,4 +78,6 @@ def _read(reader: Callable[..., Any], file: Path | None, given: dict[str, Any], 
             raise click.UsageError(f"{_flag(each.name)} is needed for {what}")
     if len(given.get("frame_sheet", ())) == 1:
         given = given | {"frame_sheet": given["frame_sheet"][0]}
+    if "successes" in given and given.get("family") in ("categorical", "ordinal"):
+        given = given | {"successes": given["successes"].split(",")}
     return reader(file, **given)

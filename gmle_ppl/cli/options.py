@@ -81,13 +81,19 @@ def _conditions(context: click.Context, option: click.Parameter, entries: tuple[
 
 
 reading = _together(
-    _column("--successes", "X. [default: successes or x]"),
+    _column("--successes", "X, or with commas one for each category. [default: successes or x]"),
     _column("--trials", "K. [default: trials or k]"),
     _column("--invited", "kappa, which selects Model (i). [default: invited or kappa]"),
     _column("--size", "Population sizes, which weight the target. [default: size]"),
     _column("--count", "How many strata or people each row stands for. [default: count]"),
     _names("--strata", "COLUMNS", "What identifies a stratum."),
     _column("--outcome", "Each person's answer, if the rows are people."),
+    click.option(
+        "--family",
+        type=click.Choice(["binomial", "categorical", "ordinal", "normal"]),
+        help="The kind of outcome. [default: binomial]",
+    ),
+    _names("--categories", "VALUES", "The outcome's categories, in order."),
     _column("--responded", "Who responded, if the rows are invitees."),
     _several("--frame", "FILE", "A list of every stratum, or one margin of it.", type=INPUT),
     click.option("--areas", type=INPUT, help="A file of predictors, joined by key."),
@@ -165,6 +171,7 @@ output = _together(
         help="Also show the odds ratio that gives it.",
     ),
     _several("--difference", "A B", "Also show one domain against another.", nargs=2),
+    _several("--lead", "A B", "Also show one category's share less another's.", nargs=2),
     click.option("--differences", is_flag=True, help="Also show each domain against the whole."),
     click.option("--domain-measure", **_MEASURE, help="Of one domain against another."),
     click.option("--ranks", is_flag=True, help="Also show the domains' ranks."),

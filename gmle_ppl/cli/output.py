@@ -11,6 +11,8 @@ import click
 from gmle_ppl.atomic import check_writable
 from gmle_ppl.progress import progress_bar
 
+_CATEGORIES = ("categorical", "ordinal")
+
 
 @dataclass(frozen=True)
 class Output:
@@ -28,9 +30,10 @@ class Output:
     differences: bool
     domain_measure: str
     ranks: bool
+    lead: tuple[tuple[str, str], ...]
     arm: str = "both"
 
-    def check(self, inputs: Sequence[Path], choices: Mapping[str, Any]) -> None:
+    def check(self, inputs: Sequence[Path], choices: Mapping[str, Any], family: str | None) -> None:
         """Refuse, before any long work, what cannot be given or would destroy a file."""
         from gmle_ppl.comparison.registry import ESTIMATORS
 
@@ -38,6 +41,10 @@ class Output:
             raise click.UsageError(f"--leading must be among {rows}; got {self.leading!r}")
         if (self.difference or self.differences or self.ranks) and not choices["by"]:
             raise click.UsageError("--difference, --differences and --ranks need --by")
+        if self.lead and family not in _CATEGORIES:
+            raise click.UsageError("--lead needs --family categorical or ordinal")
+        if self.tipping_point is not None and family == "normal":
+            raise click.UsageError("--tipping-point has no meaning for --family normal")
         taken = {path.resolve() for path in inputs}
         for path in filter(None, (self.report, self.save)):
             if path.resolve() in taken:
@@ -53,15 +60,36 @@ class Output:
         result = result.led_by(self.leading)
         wanted = self.ladder or self.tipping_point is not None
         with progress_bar("Varying the assumptions", None, enabled=wanted):
-            analyses = self._analyses(result)
+            several = result.sample.family_name in _CATEGORIES
+            analyses = self._by_category(result) if several else self._analyses(result)
         try:
             self._print(result, analyses)
         finally:
             if self.save is not None:
                 result.save(self.save)
             if self.report is not None:
-                words = {"title": self.title, "outcome": self.outcome_label}
-                result.to_html(self.report, **words, tipping_point=self.tipping_point)
+                words: dict[str, Any] = {"title": self.title, "outcome": self.outcome_label}
+                words |= {} if several else {"tipping_point": self.tipping_point}
+                result.to_html(self.report, **words)
+
+    def _by_category(self, result: Any) -> dict[str, tuple[str, Any]]:
+        """Return each category's `_analyses` in shared tables, and any leads."""
+        import pandas as pd
+
+        parts, labels = result.categories, {str(label): label for label in result.categories}
+        each = [self._analyses(part) for part in parts.values()]
+        analyses = {
+            key: (title, pd.concat([own[key][1] for own in each], keys=labels, names=["category"]))
+            for key, (title, _) in each[0].items()
+        }
+        if self.lead:
+            tables = {
+                (a, b): parts.difference(labels.get(a, a), labels.get(b, b)).full_table
+                for a, b in self.lead
+            }
+            table = pd.concat(tables, names=["category", "less"])
+            analyses["lead"] = "One category's share less another's", table
+        return analyses
 
     def _analyses(self, result: Any) -> dict[str, tuple[str, Any]]:
         """Return each table that was asked for, with its title, by its key in JSON."""

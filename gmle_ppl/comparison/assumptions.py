@@ -31,11 +31,16 @@ MAP_RATIOS = CURVE_RATIOS[4:-4]
 _HALVINGS = 40
 
 
+def has_odds(sample: Sample) -> bool:
+    """Whether an odds ratio has a meaning for a sample."""
+    return sample.units == "strata" and sample.binary
+
+
 def climb(
     sample: Sample, summary: Callable[[OddsRatios, float], Summary | None], *, floors: bool
 ) -> dict[str, Summary]:
     """Return each rung by name. ``summary(odds_ratio, floor)`` is None for a rejected floor."""
-    ranges = {**(_RANGES if sample.units == "strata" else {}), "ignorable response": _IGNORABLE}
+    ranges = {**(_RANGES if has_odds(sample) else {}), "ignorable response": _IGNORABLE}
     rungs: dict[str, Any] = {name: summary(ratios, 0.0) for name, ratios in ranges.items()}
     unfloored, floored = rungs["ignorable response"], {}
 

@@ -32,7 +32,7 @@ def run_checks(result: Comparison, *, refit: bool = True) -> list[Check]:
     gmle, posterior = (joint.row_of(method) for method in ("gmle", "posterior"))
     if gmle is not None:
         checks.append(_identification(result, result.fits[gmle]))
-    if posterior is not None:
+    if posterior is not None and joint.fits[posterior].prior is not None:
         checks.append(_prior_sensitivity(joint.fits[posterior], joint.seed, refit))
     if gmle is not None and posterior is not None:
         checks.append(_agreement(result.table.loc[[gmle, posterior]]))
@@ -42,15 +42,17 @@ def run_checks(result: Comparison, *, refit: bool = True) -> list[Check]:
 
 
 def decimals(table: pd.DataFrame) -> int:
-    """How many decimals show a table's narrowest interval to about two figures; at least 3.
+    """How many decimals show a table's narrowest interval to about two figures.
 
-    A table with no intervals shows its largest estimate to two figures.
+    There are at least 3, or for large numbers enough for four figures. A table with no intervals
+    shows its largest estimate to two figures.
     """
     widths = table["high"] - table["low"]
     scale = widths[widths > 0].min() if (widths > 0).any() else table["estimate"].abs().max()
     if not 0 < scale < np.inf:
         return 3
-    return int(np.clip(1 - np.floor(np.log10(scale)), 3, _MOST_DECIMALS))
+    least = 3 - np.floor(np.log10(np.fmax(table["estimate"].abs().median(), 1))).clip(0, 3)
+    return int(np.clip(1 - np.floor(np.log10(scale)), least, _MOST_DECIMALS))
 
 
 def _caution_if(doubtful: object) -> Verdict:

@@ -351,6 +351,7 @@ class Contrast(Comparison):
 
     def tipping_map(self, estimator: str | None = None) -> pd.DataFrame:
         """Return the "estimate", "low" and "high" at each pair of the arms' odds ratios."""
+        self.sample.specify(odds_ratio=2)  # This refuses an outcome that has no odds.
         row, ratios, target = self._fitted_row(estimator), MAP_RATIOS.tolist(), self.sample.target
         fit = ContrastFit(self.fits[row].arms, MEASURES[self.measure], [(0, np.inf)] * 2)
         treated, control = ([fit.arm_answer(arm, target, r) for r in ratios] for arm in (0, 1))

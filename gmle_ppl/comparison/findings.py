@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.comparison.assumptions import has_odds
 from gmle_ppl.comparison.checks import run_checks
 from gmle_ppl.comparison.differences import MOST_COMPARED
 from gmle_ppl.comparison.result import Comparison
@@ -44,6 +45,8 @@ def quantity_of(result: Any) -> Quantity:
     if result.arms and result.measure != "difference":
         own = quantity_of(result.treated).noun
         return Quantity("odds" if result.measure == "odds_ratio" else own, result.value_range)
+    if not result.arms and result.value_range == _DIFFERENCE.bounds:
+        return _DIFFERENCE._replace(noun="difference in share")
     known = {quantity.bounds: quantity for quantity in (SHARE, _DIFFERENCE)}
     return known.get(result.value_range, Quantity("mean", result.value_range))
 
@@ -162,8 +165,8 @@ class Findings:
     def of(cls, result: Any, value: float | None = None) -> "Findings":
         """Work out a report, with the tipping point for any `value`."""
         ladder, parts = result.shown_ladder, comparisons(result).values()
-        # Only strata have an odds ratio. A value that cannot be honoured is refused, not ignored.
-        varies = ladder is not None and all(part.sample.units == "strata" for part in parts)
+        # A value that cannot be honoured is refused, not ignored.
+        varies = ladder is not None and all(has_odds(part.sample) for part in parts)
         if ladder is not None:
             own = [part.ladder(result.leading, floors=False) for part in parts]
             widths = pd.concat([each["high"] - each["low"] for each in own], axis=1).min(axis=1)

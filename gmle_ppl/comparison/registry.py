@@ -55,6 +55,8 @@ class Estimator:
         A report quotes the row for which this is highest.
     options
         The keywords of `compare` that `fit` takes too.
+    chained
+        Whether, for categories, it is fitted to a chain of binary splits and not to each category.
     studied_with_interval
         False if `run_study` takes only its estimate.
     """
@@ -67,6 +69,7 @@ class Estimator:
     precedence: int = 0
     options: tuple[str, ...] = ()
     studied_with_interval: bool = True
+    chained: bool = False
 
     def __call__(self, sample: Any, rng: Generator, **options: Any) -> Any:
         return self.fit(sample, rng, **options)
@@ -94,21 +97,21 @@ for _estimator in (
     Estimator(
         "naive",
         lambda sample, rng: NaiveFit(sample),
-        "The mean of the raw proportions of the strata that are not empty.",
+        "The mean of the raw means of the strata that are not empty.",
         "#E69F00",
         always,
     ),
     Estimator(
         "collapse",
         lambda sample, rng: CollapseFit(sample),
-        "All successes over all observations, as if there were one stratum.",
+        "The mean of all observations, as if there were one stratum.",
         "#666666",
         always,
     ),
     Estimator(
         "weighted",
         lambda sample, rng: WeightedFit(sample),
-        "The survey-weighted proportion, with an interval from the design alone.",
+        "The survey-weighted mean, with an interval from the design alone.",
         "#882255",
         has_survey,
     ),
@@ -126,6 +129,7 @@ for _estimator in (
         "#117733",
         with_covariates,
         precedence=1,
+        chained=True,
     ),
     Estimator(
         "gmle",
@@ -135,6 +139,7 @@ for _estimator in (
         "#0072B2",
         always,
         precedence=3,
+        chained=True,
     ),
     Estimator(
         "gmle_point",
@@ -142,6 +147,7 @@ for _estimator in (
         "The default GMLE. A study skips its interval, which takes most of the time.",
         "#0072B2",
         studied_with_interval=False,
+        chained=True,
     ),
     Estimator(
         "gmle_em",
@@ -150,6 +156,7 @@ for _estimator in (
         "#56B4E9",
         always,
         studied_with_interval=False,
+        chained=True,
     ),
     Estimator(
         "gmle_exact",
@@ -157,6 +164,7 @@ for _estimator in (
         "The unpenalised maximum of the likelihood.",
         "#009E73",
         studied_with_interval=False,
+        chained=True,
     ),
     Estimator(
         "posterior",
@@ -165,6 +173,7 @@ for _estimator in (
         "#AA3377",
         always,
         precedence=2,
+        chained=True,
         options=("prior", "progress"),
     ),
 ):

@@ -257,7 +257,9 @@ class Comparison:
             "name": sample.name,
             "outcome": sample.outcome,
             "model": sample.model,
-            "target": _TARGETS[sample.target_name],
+            "target": _TARGETS[sample.target_name].replace(
+                "proportion", "proportion" if sample.binary else "mean"
+            ),
             **self._counts,
             "empty_share": sample.empty_share,
             "empty_population_share": sample.empty_population_share,
@@ -327,7 +329,7 @@ class Comparison:
         return {
             "strata": len(self.sample),
             "observations": observations,
-            "raw_proportion": int(self.sample.successes.sum()) / (observations or np.nan),
+            "raw_proportion": float(self.sample.totals.sum()) / (observations or np.nan),
         }
 
     def ladder(self, estimator: str | None = None, *, floors: bool = True) -> pd.DataFrame:
@@ -416,6 +418,10 @@ class Comparison:
     def _curve(self, row: str, by_domain: bool, arm: str, ratios: Any) -> list[Summary]:
         if self.sample.units != "strata":
             raise ValueError(f"an odds ratio needs Strata, not {self.sample.model}")
+        if not self.sample.binary:
+            raise ValueError(
+                "odds ratios and tipping points have no meaning for a number or a lead"
+            )
         joint = self.whole or self
         points = ((joint.fits[row], by_domain, (ratio, ratio), arm) for ratio in ratios.tolist())
         return [joint._remembered(point, partial(joint._assuming, *point)) for point in points]

@@ -45,7 +45,7 @@ def run_estimators(
     domain_rows = None
     if domains:
         trials, successes = (
-            targets[1].total(c.astype(float)) for c in (sample.trials, sample.successes)
+            targets[1].total(c.astype(float)) for c in (sample.trials, sample.totals)
         )
         counts = {
             "strata": np.bincount(domains[0]),

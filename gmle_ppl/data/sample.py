@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.specification import Specification
 from gmle_ppl.data.survey import Survey
-from gmle_ppl.families import Statistic
+from gmle_ppl.families import Binomial, Family, Statistic
 from gmle_ppl.target import Target
 
 
@@ -58,6 +58,11 @@ class Sample(metaclass=_FrozenOnceMade):
     size: FloatArray | None = None
     invited: IntArray | None = None
     survey: Survey | None = None
+    family_name = "binomial"
+    binary = True
+    """Whether each of the trials is a success or a failure."""
+    shared_variance = 0.0
+    """Of an error that the models do not see, and that all units share."""
 
     _given: tuple[str, ...]
 
@@ -100,6 +105,12 @@ class Sample(metaclass=_FrozenOnceMade):
     def unit_weight(self) -> FloatArray:
         """The weight that is worth one observation in each unit, empty or not."""
         return np.ones(len(self))
+
+    @property
+    def modelled_answers(self) -> FloatArray:
+        """The outcomes of a survey's respondents, as the models see them."""
+        assert self.survey is not None
+        return self.survey.respondents()[1]
 
     def sizes_are_estimates(self, target: Target) -> bool:
         """Whether a target's weights only count or weigh the sample's own people."""
@@ -149,6 +160,8 @@ class ProportionSample(Sample):
     trials: IntArray
     outcome = ""
     truncated = False
+    family: Family = Binomial()
+    """The law of one person's outcome."""
 
     def __len__(self) -> int:
         return self.trials.size
@@ -162,6 +175,17 @@ class ProportionSample(Sample):
     def outcome_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """X and K as evidence on p."""
         return self.successes, self.trials
+
+    @property
+    def totals(self) -> NDArray[Any]:
+        """The plain sum of each unit's outcomes."""
+        return self.successes
+
+    @property
+    def stratum_variances(self) -> NDArray[Any]:
+        """The mean square of each unit's outcomes about their own mean."""
+        successes, trials = self.outcome_counts
+        return self.family.variance(self.family.observed_mean(successes, trials))
 
     @property
     def design_effect(self) -> float | None:

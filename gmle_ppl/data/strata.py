@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from gmle_ppl._types import FloatArray, IntArray, Seed
 from gmle_ppl.data.effective import design_effect, unit_weights
 from gmle_ppl.data.keys import find_key, number_levels, split_categorical
-from gmle_ppl.data.sample import ProportionSample
+from gmle_ppl.data.sample import ProportionSample, Sample
 from gmle_ppl.data.specification import Specification
 from gmle_ppl.data.survey import Survey
 from gmle_ppl.families import Binomial, Poisson, Statistic
@@ -152,25 +152,27 @@ class Strata(ProportionSample):
         vars(self).update(self._columns(~unpopulated))
 
     def _columns(self, rows: slice | NDArray[Any]) -> dict[str, Any]:
-        columns = {name: getattr(self, name) for name in _COLUMNS}
-        survey = self.survey
-        if survey is not None:
-            places = np.full(len(self), -1)
-            kept = np.arange(len(self))[rows]
-            places[kept] = np.arange(kept.size)
-            survey = survey.renumbered(places)
+        columns = {name: a for name, a in vars(self).items() if name in _COLUMNS}
+        places, kept = np.full(len(self), -1), np.arange(len(self))[rows]
+        places[kept] = np.arange(kept.size)
         return {
             **{name: None if a is None else read_only(a[rows]) for name, a in columns.items()},
             "keys": {name: read_only(values[rows]) for name, values in self.keys.items()},
-            "survey": survey,
+            **self.people_on(places),
         }
+
+    def people_on(self, places: IntArray) -> dict[str, Any]:
+        """Return the arguments that list people, with each stratum at its new place, or -1."""
+        return {"survey": self.survey and self.survey.renumbered(places)}
 
     def replace(self, **changes: Any) -> "Strata":
         """Return strata made with some other arguments, under the same specification."""
-        arguments = {name: getattr(self, name) for name in self._given}
-        del arguments["model"]
-        spec = arguments.pop("spec", self.spec)
-        return Strata(**arguments | changes)._with(spec=spec)
+        return self.recast(Strata, **changes)
+
+    def recast[S: Sample](self, kind: type[S], drop: str = "", **changes: Any) -> S:
+        """As `replace`, but make strata of another `kind`, which may `drop` an argument."""
+        names = [name for name in self._given if name not in ("model", "spec", drop)]
+        return kind(**{name: vars(self)[name] for name in names} | changes)._with(spec=self.spec)
 
     def select(self, rows: slice | NDArray[Any], *, name: str | None = None) -> "Strata":
         """Return the strata picked by a mask, a slice or positions."""
@@ -188,11 +190,14 @@ class Strata(ProportionSample):
         check_thinning_rate(rate)
         if self.survey is not None:
             raise ValueError("thinning needs strata without survey weights or clusters")
-        generator = np.random.default_rng(rng)
-        successes = generator.binomial(self.successes, rate)
-        trials = successes + generator.binomial(self.trials - self.successes, rate)
         note = f"Thinned: each observation was kept with probability {rate:g}."
-        return self.replace(successes=successes, trials=trials, notes=(*self.notes, note))
+        kept = self._thinned(rate, np.random.default_rng(rng))
+        return self.replace(**kept, notes=(*self.notes, note))
+
+    def _thinned(self, rate: float, rng: np.random.Generator) -> dict[str, Any]:
+        successes = rng.binomial(self.successes, rate)
+        failures = rng.binomial(self.trials - self.successes, rate)
+        return {"successes": successes, "trials": successes + failures}
 
     @classmethod
     def from_respondents(
@@ -237,9 +242,8 @@ class Strata(ProportionSample):
         people = {"strata": None, "mixture": self.size}.get(name, self._people)
         weights = np.ones(len(self)) if people is None else np.asarray(people, dtype=float)
         if name == "finite":
-            outcome = self.statistics["p"]
-            seen = outcome.family.observed_mean(outcome.total, outcome.exposure)
-            finite = Census(_observed_share(self.trials, weights), seen, outcome.family)
+            seen = self.outcome_counts[0] / np.maximum(self.outcome_counts[1], 1e-300)
+            finite = Census(_observed_share(self.trials, weights), seen, self.family)
         return Target(
             weights,
             at_hand=name != "mixture",
@@ -250,15 +254,18 @@ class Strata(ProportionSample):
 
     @cached_property
     def statistics(self) -> dict[str, Statistic]:
+        return {"rate": self.response, "p": Statistic(Binomial(), *self.outcome_counts)}
+
+    @cached_property
+    def response(self) -> Statistic:
+        """K, with those invited or the size as its exposure."""
         if self.invited is not None:
-            response = Statistic(Binomial(), self.trials, self.invited)
-        else:
-            size = np.ones(len(self)) if self.size is None else self.size
-            if self.exposure_estimated:
-                # K over a sum of its own weights would only leak the answers that they go with.
-                size = self.trials.clip(1).astype(float)
-            response = Statistic(Poisson(), self.trials, size)
-        return {"rate": response, "p": Statistic(Binomial(), *self.outcome_counts)}
+            return Statistic(Binomial(), self.trials, self.invited)
+        size = np.ones(len(self)) if self.size is None else self.size
+        if self.exposure_estimated:
+            # K over a sum of its own weights would only leak the answers that they go with.
+            size = self.trials.clip(1).astype(float)
+        return Statistic(Poisson(), self.trials, size)
 
     @cached_property
     def observed_share(self) -> FloatArray:

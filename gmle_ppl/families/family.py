@@ -77,6 +77,10 @@ class Family(ABC):
         """Return the centre of the intercept's prior, given the sums over all units."""
         return 0.0
 
+    def span(self, data: "Statistic", centre: float, spread: float) -> tuple[float, float]:
+        """Return the range of means that G may have, given its rough link `centre` and `spread`."""
+        return self.bounds
+
     def inclusion(self, mean: FloatArray) -> FloatArray | None:
         """Return the chance that a unit with each mean is in the data, or None if all are."""
         return None

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from gmle_ppl._types import FloatArray
-from gmle_ppl.families.family import Family, finite_log
+from gmle_ppl.families.family import Family, Statistic, finite_log
+
+_REACH = 2.0  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -16,13 +18,15 @@ class Normal(Family):
     """total / exposure ~ Normal(link, 1 / exposure), where mean = centre + scale * link.
 
     So the exposure is a precision on the scale of the link, and the answer follows any change of
-    unit or origin. `sd` is the standard deviation of one person's outcome.
+    unit or origin. `sd` is the standard deviation of one person's outcome. If the errors are
+    only roughly normal, `tail` is the most standard deviations that a person strays.
     """
 
     centre: float = 0.0
     scale: float = 1.0
     sd: float = 1.0
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    tail: float = 0.0
 
     name = "normal"
 
@@ -56,6 +60,17 @@ class Normal(Family):
 
     def observed_mean(self, total: FloatArray, exposure: FloatArray) -> FloatArray:
         return self.mean(super().observed_mean(total, exposure))
+
+    def span(self, data: Statistic, centre: float, spread: float) -> tuple[float, float]:
+        if not self.tail:
+            return self.bounds
+        # G would take a tail of people for strata that differ. So it reaches only a little beyond
+        # the means that strata have shown, after normal error and one person far out.
+        one_person = self.tail * self.scale / self.sd / data.exposure
+        links, margins = self.link(data.residual_mean()), one_person + _REACH / data.exposure**0.5
+        shown = [(links + margins).min(initial=centre), (links - margins).max(initial=centre)]
+        low, high = self.mean(shown + _REACH * spread * np.array([-1, 1]))
+        return low, high
 
     def variance(self, mean: FloatArray) -> FloatArray:
         return np.full(np.shape(mean), self.sd**2)

@@ -183,6 +183,8 @@ def frequency_check(sample: Sample, mixture: Mixture) -> Check:
     name = "GMLE fit to the cell frequencies"
     if sample.survey is not None:
         return Check(name, "not run", "Under a survey design, counts have no simple law.")
+    if not sample.binary:
+        return Check(name, "not run", "It needs a binary outcome.")
     table = cell_frequencies(sample, mixture)
     freedom = table.attrs["degrees_of_freedom"]
     if freedom == 0 or len(sample) < 10:

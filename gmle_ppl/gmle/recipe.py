@@ -22,11 +22,12 @@ def recipe_layout(cells: Cells, points: int) -> tuple[Cells, Grid]:
     """
     rate = cells["rate"]
     alike = np.ptp(rate.exposure) == 0 and np.array_equal(rate.total, cells["p"].exposure)
-    if rate.family == Poisson() and alike and (pair := _poisson_pair(cells, points)):
+    paired = (rate.family, cells["p"].family) == (Poisson(), Binomial())
+    if paired and alike and (pair := _poisson_pair(cells, points)):
         return pair
     axes = {
         name: _unit_axis(data, points)
-        if data.family.bounds[1] == 1
+        if isinstance(data.family, Binomial)
         else _free_axis(data, cells, points)
         for name, data in cells.statistics.items()
     }

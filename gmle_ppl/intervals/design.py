@@ -111,7 +111,7 @@ class DesignVariance(SizeVariance):
         assert sample.survey is not None
         assert outcome.covariance is not None
         self._survey = sample.survey
-        stratum, answers, weight = self._survey.respondents()
+        (stratum, _, weight), answers = self._survey.respondents(), sample.modelled_answers
         seen, self._stratum = np.unique(stratum, return_inverse=True)
         self._cluster = self._survey.cluster[self._survey.stratum >= 0]
         cell, self._domain = cell_index[seen], target.domain_index[seen]

@@ -138,7 +138,8 @@ def _on_all_strata(
 
     def extended(side: int) -> Strata:
         arm, added = arms[side], length - len(arms[side])
-        counts = {"successes": arm.successes, "trials": arm.trials, "invited": arm.invited}
+        counts = {"trials": arm.trials, "invited": arm.invited}
+        counts |= {"successes": arm.successes} if arm.binary else {}
         amounts = {
             r: np.bincount(rows[side], v, length) for r, v in counts.items() if v is not None
         }
@@ -164,7 +165,7 @@ def _on_all_strata(
             keys=keys,
             covariates=[key for key in arm.covariates if key in keys],
             predictors=[key for key in arm.predictors if key in keys],
-            survey=arm.survey and arm.survey.renumbered(rows[side]),
+            **arm.people_on(rows[side]),
             notes=[*arm.notes, *note],
         )
 

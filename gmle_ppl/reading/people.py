@@ -3,25 +3,25 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import FloatArray, IntArray
+from gmle_ppl.data.answers import Answers
 from gmle_ppl.data.survey import Survey
 from gmle_ppl.reading.keys import describe, group_rows, is_first, note_odd_keys
+from gmle_ppl.reading.outcomes import read_outcome
 from gmle_ppl.reading.request import Request, assign_roles, note_unused, suggests
 from gmle_ppl.reading.table import Mask, Table, fold
 from gmle_ppl.reading.tally import Tally
 from gmle_ppl.reading.totals import drop_total_of_people, drop_totals
 from gmle_ppl.reading.values import (
-    describe_side,
     numbers_or_nan,
     read_amounts,
     read_counts,
     read_numbers,
-    read_sides,
     yes_and_no,
 )
 
@@ -30,21 +30,6 @@ type Arm = Callable[[Table, Mask, IntArray], Mask]
 
 # No frequency table lists each of its cells this often, with so many people every time.
 _REPEATS_OF_WEIGHTS, _LEAST_WEIGHT = 10, 100
-
-
-class Outcome(NamedTuple):
-    """Each row's outcome as a number, whether the row has one, and what the outcome is called."""
-
-    values: FloatArray
-    known: Mask
-    name: str
-
-
-def read_outcome(table: Table, name: str, request: Request, asked: Mask) -> Outcome:
-    """Read the outcome column as 1 for a success and 0 otherwise. Only rows `asked` are checked."""
-    sides = {"success": request.success, "failure": request.failure}
-    success, known = read_sides(table, name, sides, request.missing, asked)
-    return Outcome(success.astype(float), known, describe_side(table, name, success))
 
 
 def tally_people(
@@ -118,9 +103,14 @@ def tally_people(
         if replicates is not None:
             factor = float(request.replicate_factor)
             survey = replace(survey, replicates=replicates, replicate_factor=factor)
+    answers = None
+    if request.family != "binomial":
+        given = values[observed].astype(np.int64 if outcome.categories else float)
+        stratum = groups[observed[kept]]
+        answers = Answers(stratum, given, people[observed], outcome.categories, request.ordered)
     return Tally(
         replace(table.take(first), index=None), amounts, strata, strata, strata, survey=survey,
-        outcome=outcome.name, from_people=True,
+        answers=answers, outcome=outcome.name, from_people=True,
     )  # fmt: skip
 
 

@@ -13,7 +13,8 @@ from gmle_ppl.limits import MAX_STRATA, refuse_above
 from gmle_ppl.reading.files import file_name, open_table
 from gmle_ppl.reading.frames import join_areas, spread_over_frame, spread_over_margins
 from gmle_ppl.reading.keys import key_columns, match_levels, match_rows
-from gmle_ppl.reading.people import Arm, count_people, read_outcome, tally_people
+from gmle_ppl.reading.outcomes import read_outcome, tally_categories
+from gmle_ppl.reading.people import Arm, count_people, tally_people
 from gmle_ppl.reading.request import Request, as_list, assign_roles, note_unused, usual_names
 from gmle_ppl.reading.table import Mask, Table, fold
 from gmle_ppl.reading.tally import tally_counts
@@ -24,13 +25,15 @@ from gmle_ppl.validation import suggestion
 def read_strata(
     source: Any,
     *,
-    successes: str | None = None,
+    successes: str | Sequence[str] | None = None,
     trials: str | None = None,
     invited: str | None = None,
     size: str | None = None,
     strata: str | Sequence[str] | None = None,
     count: str | None = None,
     outcome: str | None = None,
+    family: str = "binomial",
+    categories: Sequence[Any] | None = None,
     responded: str | None = None,
     frame: Any = None,
     areas: Any = None,
@@ -62,6 +65,7 @@ def read_strata(
         or Parquet.
     successes, trials : str, optional
         The columns of X and K. By default ``successes`` or ``x``, and ``trials`` or ``k``.
+        With categories, `successes` lists one column for each.
     invited : str, optional
         The column of kappa, which selects Model (i). By default ``invited`` or ``kappa``.
     size : str, optional
@@ -76,6 +80,11 @@ def read_strata(
         ``count``, ``counts``, ``frequency`` or ``freq``.
     outcome : str, optional
         The column of each person's answer. Naming it says that the rows are people.
+    family : {"binomial", "categorical", "ordinal", "normal"}, optional
+        The kind of outcome: binary, one of up to 30 categories without or with an order, or a
+        number.
+    categories : sequence of values, optional
+        The outcome's categories, in order. By default those that the column holds.
     responded : str, optional
         A yes-or-no column. Naming it says that the rows are invitees, and selects Model (i).
     frame : path or data frame, or a list of them, optional
@@ -217,7 +226,7 @@ def read_attempts(
     kept = _select(whole, [], request)[0]
     table, kept, people = count_people(whole, kept, roles, [roles["attempts"]], request)
     note_unused(table, [] if "count" in roles else ["count"], roles.values())
-    is_success, known, _ = read_outcome(whole, roles["outcome"], request, kept)
+    is_success, known, *_ = read_outcome(whole, roles["outcome"], request, kept)
     refuse_above(int(people.sum()), MAX_STRATA, f"people in {table.name}")
     each = np.repeat(np.arange(len(table)), people[kept])
     calls, answers = read_counts(table, roles["attempts"]), np.where(known, is_success, np.nan)
@@ -271,7 +280,8 @@ def _read_samples(
         if of_people:
             tally = tally_people(table, kept, answers | named, request, arm)
         else:
-            tally = tally_counts(table.take(kept), named, request)
+            count = tally_counts if request.family == "binomial" else tally_categories
+            tally = count(table.take(kept), named, request)
         if frames and "size" in tally.amounts:
             raise table.error(f"sizes must be in {frames[0].name}, as empty strata need them too")
         if len(frames) > 1:

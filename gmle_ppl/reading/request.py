@@ -27,8 +27,10 @@ _HINTS = {
     "weight": (_WEIGHT, "survey weights"),
 }
 _OF_PEOPLE = ("responded", "success", "failure", "weight", "cluster", "design_strata", "replicates")
+_FAMILIES = ("binomial", "categorical", "ordinal", "normal")
 _SEVERAL = (
     "strata", "cluster", "design_strata", "replicates", "success", "failure", "missing", "ignore",
+    "categories",
 )  # fmt: skip
 _USUAL_FACTORS = (
     "With R replicates it is 1/R for balanced repeated replication, 1/(R(1-rho)^2) for Fay's "
@@ -52,7 +54,9 @@ class Request:
     Options that may hold several values become lists.
     """
 
-    successes: str | None = None
+    family: str = "binomial"
+    categories: Any = None
+    successes: Any = None
     trials: str | None = None
     invited: str | None = None
     size: str | None = None
@@ -92,6 +96,7 @@ class Request:
             raise ValueError(f"totals must be 'drop' or 'keep'; got {self.totals!r}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}")
+        self._check_family()
         if self.outcome is None:
             self._refuse(_OF_PEOPLE, "needs outcome=, the column of each person's answer")
         else:
@@ -118,6 +123,30 @@ class Request:
         if self.areas is None:
             self._refuse(["areas_sheet"], "needs areas=")
 
+    def _check_family(self) -> None:
+        if self.family not in _FAMILIES:
+            raise ValueError(f"family must be one of {list(_FAMILIES)}; got {self.family!r}")
+        meaningless, columns = f"has no meaning for family={self.family!r}", as_list(self.successes)
+        if self.family != "binomial":
+            self._refuse(["success", "failure"], meaningless)
+        if self.family == "normal" and self.outcome is None:
+            raise ValueError("family='normal' needs one row a person, and their number in outcome=")
+        if self.family in ("binomial", "normal"):
+            self._refuse(["categories"], f"{meaningless}; pass family='categorical' or 'ordinal'")
+            if len(columns) > 1:
+                raise ValueError(
+                    "several columns of successes need family='categorical' or 'ordinal'"
+                )
+            self.successes = next(iter(columns), None)
+        elif self.outcome is None:
+            self._refuse(["categories"], "is for outcome=; list the columns in successes=")
+            self.successes = columns
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the outcome's categories have an order."""
+        return self.family == "ordinal"
+
     @property
     def has_design(self) -> bool:
         """Whether people have weights, clusters or design strata."""
@@ -135,7 +164,10 @@ class Request:
 
 def usual_names(named: Mapping[str, Any]) -> list[Any]:
     """List the names under which the columns for some roles may appear."""
-    lists = [_USUAL_NAMES.get(role, ()) if name is None else [name] for role, name in named.items()]
+    lists = [
+        _USUAL_NAMES.get(role, ()) if name is None else as_list(name)
+        for role, name in named.items()
+    ]
     return [name for names in lists for name in names]
 
 

@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmle_ppl._types import IntArray
+from gmle_ppl.data.answers import Answers
+from gmle_ppl.data.categories import CategoricalStrata
+from gmle_ppl.data.numbers import NumericStrata
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.data.survey import Survey
 from gmle_ppl.limits import MAX_STRATA, refuse_above
@@ -52,6 +55,7 @@ class Tally:
     categories: Mapping[str, Any] = field(default_factory=dict)
     margins: Sequence[tuple[str, ...]] = ()
     survey: Survey | None = None
+    answers: Answers | None = None
     outcome: str = ""
     from_people: bool = False
 
@@ -62,7 +66,8 @@ class Tally:
             for role, values in self.amounts.items()
         }
         survey = self.survey and self.survey.renumbered(places)
-        return replace(self, table=table, amounts=amounts, survey=survey)
+        answers = self.answers and self.answers.renumbered(places)
+        return replace(self, table=table, amounts=amounts, survey=survey, answers=answers)
 
     def build(self, name: str, data: Table, missing: Sequence[Any]) -> Strata:
         """Make the strata that were read from `data`, blaming any fault on its row."""
@@ -79,9 +84,15 @@ class Tally:
                 if key in self.covariates:
                     raise
                 table.note(f"Column {key} was not kept as a key: {error}")
+        kind: Any = Strata
+        amounts: dict[str, Any] = dict(self.amounts)
+        if self.answers is not None:
+            kind = CategoricalStrata if self.answers.categories else NumericStrata
+            del amounts["successes"]
+            amounts["answers"] = self.answers
         with table.blamed():
-            return Strata(
-                **self.amounts,
+            return kind(
+                **amounts,
                 labels=self._labels(keys),
                 keys={**keys, **self.area_keys},
                 index=None if table.index is None else table.index[table.rows],

@@ -243,6 +243,8 @@ def read_sides(
                     f"{option}: {name} is never {value!r}{near}; {holds}. If that is right, "
                     f"give both {first}= and {second}=."
                 )
+    if first == "success" and np.unique(column.codes[answered]).size > 2:
+        holds += ". For categories or numbers, pass family='categorical', 'ordinal' or 'normal'"
     if not ones and not zeros:
         one, zero = yes, no
         if not (answered & (one | zero)).any():

@@ -28,7 +28,7 @@ def render_page(findings: Findings, title: str | None = None, outcome: str | Non
     result, outcome = findings.result, outcome or prose.outcome_name(findings.result)
     # The caller's own style, perhaps dark or set in TeX, is put aside and then restored.
     with matplotlib.style.context("default"):
-        return _render(
+        return render(
             "page.html",
             result=result,
             findings=findings,
@@ -36,21 +36,19 @@ def render_page(findings: Findings, title: str | None = None, outcome: str | Non
             outcome=outcome,
             figures=figures,
             colours={name: look["color"] for name, look in looks_of(result).items()},
-            versions={
-                "gmle_ppl": __version__,
-                "Python": platform.python_version(),
-                **{name: version(name) for name in _LIBRARIES},
-            },
         )
 
 
 def render_summary(result: Comparison) -> str:
     """Return the heading, estimates, misfit, domains and notes. It draws nothing."""
-    return _render("summary.html", result=result)
+    return _environment().get_template("summary.html").render(result=result)
 
 
-def _render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(**context)
+def render(template: str, **context: Any) -> str:
+    """Return a whole page, which names the versions that wrote it."""
+    versions = {"gmle_ppl": __version__, "Python": platform.python_version()}
+    versions |= {name: version(name) for name in _LIBRARIES}
+    return _environment().get_template(template).render(versions=versions, **context)
 
 
 @cache

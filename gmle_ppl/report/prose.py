@@ -12,6 +12,7 @@ from gmle_ppl.report.tables import INTERVAL, fixed, percent
 
 _WHOM = {
     "population": "In the whole population",
+    "finite": "In the whole population",
     "strata": "In the average group",
     "mixture": "In a population of groups like those sampled",
     "": "Among everybody who was called",
@@ -50,13 +51,15 @@ def answer(result: Any, outcome: str = "") -> str:
     places, quantity = decimals(result.table), quantity_of(result)
     if not result.arms:
         estimate, low, high = (fixed(x, places, quantity) for x in row)
+        estimate += f" {quantity.unit}" * bool(quantity.unit and not quantity.sign)
     elif result.measure == "difference":
         estimate, low, high = (
             f"{fixed(abs(x), places, quantity)} {'lower' if x < 0 else 'higher'}" for x in row
         )
-        estimate = f"{estimate.replace(' ', f' {quantity.unit} ')} with treatment than without"
+        estimate = estimate.replace(" ", f" {quantity.unit} " if quantity.unit else " ")
+        estimate += " with treatment than without"
     else:
-        estimate, low, high = (fixed(x, places - 1) for x in row)
+        estimate, low, high = (fixed(x, max(places - 1, 0)) for x in row)
         estimate += " times as high with treatment as without"
     verb, named = (
         "are" if quantity.noun == "odds" else "is",
@@ -69,6 +72,20 @@ def answer(result: Any, outcome: str = "") -> str:
     if not result.methods[result.leading]:
         return f"{whom}, {claim} ({interval}), on the assumptions of the analyst's own method."
     return f"{whom}, {claim} ({interval}), assuming {_premise(result)}."
+
+
+def shares(result: Any) -> str:
+    """Say which category is the largest, in whom, and what that assumes."""
+    table, first = result.table.xs(result.leading, level="estimator"), result.first
+    if table["estimate"].isna().any():
+        return "No method gave an estimate."
+    label, quantity = table["estimate"].idxmax(), quantity_of(first)
+    estimate = fixed(table["estimate"].max(), decimals(table), quantity)
+    premise = _premise(first) if first.methods[result.leading] else "the analyst's own method"
+    whom = _WHOM[first.sample.target_name]
+    return (
+        f"{whom}, the largest estimated share is that of “{label}”, {estimate}, assuming {premise}."
+    )
 
 
 def _premise(result: Any) -> str:
@@ -184,10 +201,9 @@ def model(result: Any) -> str:
     else:
         count = "Poisson" if sample.size is None else "Poisson, with the size as its exposure"
         count = count if sample.invited is None else "binomial among those invited"
-        counts = (
-            f"A stratum's number of observations, K, is {count}. Its successes, X, are binomial "
-            "given K, with proportion p."
-        )
+        law = "Its successes, X, are binomial given K, with proportion p"
+        law = law if sample.binary else "The mean of its outcomes, X / K, has the expectation p"
+        counts = f"A stratum's number of observations, K, is {count}. {law}."
     terms = [str(name) for name in result.facts["terms"]]
     shifted = f", and are shifted by the effects of {_listed(terms)}" if terms else ""
     return f"{counts} The pairs of response rate and p come from a distribution, G{shifted}."

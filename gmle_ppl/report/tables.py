@@ -130,18 +130,30 @@ def printable(text: object) -> str:
 
 def result_text(result: Any) -> str:
     """Return a result's heading, table, misfit, domains and notes."""
-    named = {end: f"{percent(result.confidence_level)} {end}" for end in ENDS}
+    by_domain = ""
+    if result.domains:
+        domains, ends = domain_summary(result), _named_ends(result.confidence_level).values()
+        lead = domains.lead.set_axis([result.leading, *ends], axis=1)
+        flat = pd.concat([domains.counts, lead, domains.others], axis=1)
+        by_domain = table_text(flat.rename_axis(domains.name), domains.places)
+    return text_around(result, result.confidence_level, by_domain)
+
+
+def _named_ends(confidence_level: float) -> dict[str, str]:
+    return {end: f"{percent(confidence_level)} {end}" for end in ENDS}
+
+
+def text_around(result: Any, confidence_level: float, by_domain: str) -> str:
+    """Put a result's heading, table and misfit before the text on its domains, and notes after."""
     blocks = [
         _lines(result.heading),
-        table_text(result.table.rename(columns=named), decimals(result.table)),
+        table_text(
+            result.table.rename(columns=_named_ends(confidence_level)), decimals(result.table)
+        ),
         _lines([f"Misfit: {sentence}" for sentence in result.misfits]),
+        by_domain,
+        _lines([f"Note: {note}" for note in result.notes]),
     ]
-    if result.domains:
-        domains = domain_summary(result)
-        lead = domains.lead.set_axis([result.leading, *named.values()], axis=1)
-        flat = pd.concat([domains.counts, lead, domains.others], axis=1)
-        blocks.append(table_text(flat.rename_axis(domains.name), domains.places))
-    blocks.append(_lines([f"Note: {note}" for note in result.notes]))
     return "\n\n".join(filter(None, blocks))
 
 

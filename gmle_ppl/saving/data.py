@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
+from gmle_ppl.data.answers import AnsweredStrata, Answers
 from gmle_ppl.data.attempts import Attempts
+from gmle_ppl.data.categories import CategoricalStrata, Lead, Split
+from gmle_ppl.data.numbers import NumericStrata
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
 from gmle_ppl.data.survey import Survey
+from gmle_ppl.families import Normal
 from gmle_ppl.fit import Groups
 from gmle_ppl.saving.netcdf import as_variable
 
@@ -26,18 +30,23 @@ class Kind(NamedTuple):
     options: tuple[str, ...]
 
 
+_FRAME = ("trials", "invited", "size", "labels", "index")
+_DESCRIPTION = ("covariates", "predictors", "categories", "margins", "from_people", "outcome")
+# A subclass comes before its parent.
 KINDS = {
-    "strata": Kind(
-        Strata,
-        ("successes", "trials", "invited", "size", "labels", "index"),
-        ("covariates", "predictors", "categories", "margins", "from_people", "outcome"),
-    ),
+    "lead": Kind(Lead, _FRAME, _DESCRIPTION),
+    "numbers": Kind(NumericStrata, _FRAME, _DESCRIPTION),
+    "categories": Kind(CategoricalStrata, _FRAME, _DESCRIPTION),
+    "split": Kind(Split, ("successes", "remaining", *_FRAME), _DESCRIPTION),
+    "strata": Kind(Strata, ("successes", *_FRAME), _DESCRIPTION),
     "attempts": Kind(Attempts, ("attempts", "outcomes"), ("max_attempts", "truncated")),
 }
 _WORDS = ("name", "notes")
 _CHOICES = ("target", "covariates", "by", "min_rate", "min_relative_rate", "odds_ratio")
 _SURVEY_COLUMNS = ("stratum", "outcome", "weight", "cluster", "design_stratum", "replicates")
 _SURVEY_OPTIONS = ("sizes_estimated", "replicate_factor")
+_ANSWER_COLUMNS, _ANSWER_OPTIONS = ("stratum", "value", "people"), ("categories", "ordered")
+NORMAL_SETTINGS = ("centre", "scale", "sd", "bounds", "tail")
 _EFFECTIVE = ("effective_successes", "effective_trials")
 
 
@@ -65,12 +74,18 @@ def sample_to_groups(sample: Sample) -> Groups:
     if isinstance(sample, Strata) and sample.spec.odds_ratio != (1, 1):
         columns["observed_share"] = sample.observed_share
     if isinstance(sample, Strata) and sample.survey is not None:
-        columns |= zip(_EFFECTIVE, sample.outcome_counts, strict=True)
+        if not isinstance(sample, CategoricalStrata):
+            columns |= zip(_EFFECTIVE, sample.outcome_counts, strict=True)
         people = picked(sample.survey, _SURVEY_COLUMNS)
         groups["/survey"] = xr.Dataset(
             {n: (("person", "replicate")[: values.ndim], values) for n, values in people.items()},
             attrs=picked(sample.survey, _SURVEY_OPTIONS),
         )
+    if isinstance(sample, AnsweredStrata):
+        answers = {n: ("answer", v) for n, v in picked(sample.answers, _ANSWER_COLUMNS).items()}
+        groups["/answers"] = xr.Dataset(answers, attrs=picked(sample.answers, _ANSWER_OPTIONS))
+    if isinstance(sample, NumericStrata):
+        groups["/link"] = xr.Dataset(attrs=picked(sample.modelled_family, NORMAL_SETTINGS))
     attrs = {
         "kind": name,
         "keys": list(sample.keys),
@@ -89,9 +104,14 @@ def sample_from_groups(groups: Groups) -> Any:
         given["keys"] = {key: columns[f"key_{number}"] for number, key in enumerate(attrs["keys"])}
     if "/survey" in groups:
         given["survey"] = Survey(**arrays(groups["/survey"]), **groups["/survey"].attrs)
+    if "/answers" in groups:
+        given["answers"] = Answers(**arrays(groups["/answers"]), **groups["/answers"].attrs)
     counts = tuple(columns[name] for name in _EFFECTIVE if name in columns)
     choices = groups["/choices"].attrs
-    return make_sample(attrs["kind"], given, choices, counts, columns.get("observed_share"))
+    sample = make_sample(attrs["kind"], given, choices, counts, columns.get("observed_share"))
+    if "/link" in groups:
+        vars(sample)["modelled_family"] = Normal(**groups["/link"].attrs)
+    return sample
 
 
 def make_sample(

@@ -14,6 +14,7 @@ from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.baselines.mrp import MRPFit
 from gmle_ppl.baselines.raking import RakingFit
 from gmle_ppl.cells import Cells
+from gmle_ppl.comparison.chain import Chain, ChainFit
 from gmle_ppl.comparison.reported import ReportedFit
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.families import Binomial, Geometric, Normal, Poisson, Statistic, TruncatedGeometric
@@ -26,6 +27,7 @@ from gmle_ppl.priors import LogNormal
 from gmle_ppl.saving.banded import BandedGMLEFit
 from gmle_ppl.saving.data import (
     KINDS,
+    NORMAL_SETTINGS,
     arrays,
     picked,
     sample_from_groups,
@@ -45,7 +47,7 @@ _FAMILIES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "Poisson": (Poisson, ()),
     "geometric": (Geometric, ()),
     "truncated geometric": (TruncatedGeometric, ("max_attempts",)),
-    "normal": (Normal, ("centre", "scale", "sd", "bounds")),
+    "normal": (Normal, NORMAL_SETTINGS),
 }
 _STATISTIC = ("total", "exposure", "offset", "floor")
 # Fits whose own `to_groups` serves. A file chooses among these modules, and can name no other.
@@ -211,10 +213,27 @@ def posterior_of(model: Model, trace: Groups) -> Fit:
     return Posterior(model, xr.DataTree.from_dict(dict(trace)))
 
 
+def _chain_to_groups(fit: ChainFit) -> Groups:
+    chain = fit.chain
+    attrs = {"scores": fit.scores, "groups": chain.groups, "people": chain.people}
+    groups = {"/": xr.Dataset(attrs=attrs)}
+    for number, split in enumerate(chain.fits):
+        groups |= under(f"splits/{number}", fit_to_groups(split, fit.sample, {}, 0))
+    return groups
+
+
+def _chain_from_groups(sample: Sample, groups: Groups) -> Fit:
+    attrs = groups["/"].attrs
+    splits = (below(groups, f"splits/{number}") for number in range(len(attrs["groups"]) - 1))
+    fits = [fit_from_groups(sample, split) for split in splits]
+    return ChainFit(sample, Chain(fits, attrs["groups"], attrs["people"]), attrs["scores"])
+
+
 _FORMS: dict[str, tuple[Callable[[Any], Groups], Callable[[Sample, Groups], Fit]]] = {
     "gmle": (_gmle_to_groups, _gmle_from_groups),
     "gmle in bands": (_banded_to_groups, _banded_from_groups),
     "raking": (_raking_to_groups, _raking_from_groups),
+    "chain": (_chain_to_groups, _chain_from_groups),
     "mrp": (_mrp_to_groups, _mrp_from_groups),
     "posterior": (_posterior_to_groups, _posterior_from_groups),
 }

@@ -1,5 +1,6 @@
 """The schema of a comparison or a contrast, and what a loaded one keeps of how it was shown."""
 
+import re
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from gmle_ppl.comparison.categories import Categories, CategoryComparison
 from gmle_ppl.comparison.contrast import ARMS, Contrast
 from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Groups
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 else:
     _Result = object
 
+_SPLIT = re.compile("/fits/[^/]+/splits(/|$)")
 _FACTS = ("target", "model", "terms", "design_effect")
 _EARLIER = "Fitted by an earlier version. Any new interval comes from the installed one."
 
@@ -123,6 +126,8 @@ KINDS: dict[str, Any] = {"comparison": LoadedComparison, "contrast": LoadedContr
 
 def result_to_groups(result: Any, *, printed: bool = True) -> dict[str, xr.Dataset]:
     """Return the groups that hold a result. The ladder is worked out only if it is `printed`."""
+    if isinstance(result, CategoryComparison):
+        return _categories_to_groups(result)
     if result.whole is not None:
         # A domain's fits are those of the whole.
         groups = result_to_groups(result.whole.led_by(result.preferred))
@@ -163,6 +168,8 @@ def result_from_groups(groups: Groups) -> Any:
     def part(name: str) -> Any:
         return result_from_groups(found) if (found := below(groups, name)) else None
 
+    if groups["/"].attrs["kind"] == "categories":
+        return _categories_from_groups(groups)
     attrs, table = groups["/"].attrs, table_at(groups, "/estimates")
     record = Record(
         {name: attrs[name] for name in _FACTS if name in attrs},
@@ -194,6 +201,27 @@ def result_from_groups(groups: Groups) -> Any:
         **own,
     )
     return one_domain(result, attrs)
+
+
+def _categories_to_groups(result: CategoryComparison) -> dict[str, xr.Dataset]:
+    """All categories rest on the same splits, which are stored with the first."""
+    groups = {"/": xr.Dataset(attrs={"kind": "categories"})}
+    groups |= under("data", sample_to_groups(result.sample))
+    for number, part in enumerate(result.categories.values()):
+        own = result_to_groups(part, printed=False)
+        own = {path: group for path, group in own.items() if not (number and _SPLIT.match(path))}
+        groups |= under(f"category_{number}", own)
+    return groups
+
+
+def _categories_from_groups(groups: Groups) -> CategoryComparison:
+    sample = sample_from_groups(below(groups, "data"))
+    splits = {path: g for path, g in below(groups, "category_0").items() if _SPLIT.match(path)}
+    parts = {
+        label: result_from_groups(below(groups, f"category_{number}") | splits)
+        for number, label in enumerate(sample.answers.categories)
+    }
+    return CategoryComparison(sample, Categories(sample, parts))
 
 
 def one_domain(result: Any, attrs: Mapping[Any, Any]) -> Any:

@@ -75,8 +75,9 @@ def default_axis(
         )[1]
         errors *= np.sqrt(information[0] / information[1].clip(1e-300)).clip(1e-9)
     # A mean has no finite limits unless the nodes have.
+    span = family.span(data, centre, spread)
     with np.errstate(divide="ignore"):
-        bounds = family.stabilise(np.array(family.bounds))
+        bounds = family.stabilise(np.array(span))
     extremes = np.array([(estimates - _REACH * errors).min(), (estimates + _REACH * errors).max()])
     limits = np.where(
         np.isfinite(bounds), bounds, extremes.clip(bounds[0] + 1e-9, bounds[1] - 1e-9)
@@ -92,7 +93,7 @@ def default_axis(
     base = np.interp((2 * np.arange(points) + 1) / points, mass, positions)
     fineness = min(1, (16 / units) ** (1 / 6))
     nodes = _with_cover(np.union1d(base, [low, high]), estimates, errors * fineness, cover, points)
-    return np.unique(family.unstabilise(nodes.clip(*limits)).clip(*family.bounds))
+    return np.unique(family.unstabilise(nodes.clip(*limits)).clip(*span))
 
 
 def lattice_cover(estimates: FloatArray, errors: FloatArray, budget: float) -> FloatArray:

@@ -98,7 +98,7 @@ def _limits(distributions: Sequence[xr.DataArray]) -> Limits:
         low = 2 * low - high if 0.75 * high < low < high else min(low, 0)
         largest = max(float(g[name].max()) for g in distributions)
         high = min(high + 0.15 * (high - low), largest)
-        is_chance = name == "p" or largest <= 1
+        is_chance = low >= 0 and largest <= 1
         limits[name] = float(low), 1.0 if high == low or (is_chance and high > 0.6) else float(high)
     return limits
 

@@ -76,7 +76,8 @@ def target_label(source: Any) -> str:
         return _MEASURES[source.measure]
     sample = source.sample
     is_population = sample.units == "strata" and sample.target_name == "population"
-    return "population proportion" if is_population else f"mean {sample.parameter}"
+    noun = "proportion" if sample.binary else "mean"
+    return f"population {noun}" if is_population else f"mean {sample.parameter}"
 
 
 def rate_label(sample: Any) -> str:

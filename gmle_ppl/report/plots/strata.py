@@ -38,7 +38,7 @@ def data(source: Any, *, ax: Axes | None = None) -> Axes:
     sample = _proportions(source)
     calls, seen = sample.units == "people", sample.trials > 0
     effort, trials = (sample.attempts if calls else sample.trials)[seen], sample.trials[seen]
-    ratio = sample.successes[seen] / trials
+    ratio = sample.totals[seen] / trials
     bubbles = pd.Series(ratio).groupby([effort, _rounded(ratio)]).size()
     ax = style.prepared(ax)
     x, y = map(bubbles.index.get_level_values, (0, 1))
@@ -63,7 +63,8 @@ def data(source: Any, *, ax: Axes | None = None) -> Axes:
     else:
         label, left_out = "K, observations in the stratum", f" ({empty:,} more are empty)"
     ax.set(xlabel=label + (left_out if empty else ""), ylabel="outcome" if calls else "X / K")
-    ax.set_ylim(np.array([-0.07, 1.07]) * (ratio.max() or 1))
+    if sample.binary:
+        ax.set_ylim(np.array([-0.07, 1.07]) * (ratio.max() or 1))
     style.legend_above(ax)
     return ax
 
@@ -91,9 +92,10 @@ def draw_shrinkage(
 ) -> Axes:
     """Draw each row's estimates for a sample's units."""
     seen = sample.trials > 0
-    ratio = sample.successes[seen] / sample.trials[seen]
+    ratio = sample.totals[seen] / sample.trials[seen]
     low, high = 0.0, float(ratio.max(initial=0)) or 1.0
-    raw = np.full(len(sample), empty_at := -0.14 * high)
+    low, high = (low, high) if sample.binary else (ratio.min(), ratio.max())
+    raw = np.full(len(sample), empty_at := low - 0.14 * (high - low))
     raw[seen] = ratio
     ax = style.prepared(ax)
     entries: list[tuple[Line2D, str]] = []
@@ -114,7 +116,7 @@ def draw_shrinkage(
     labels = {tick: f"{tick:g}" for tick in ticks if low <= tick <= high * 1.001}
     if not seen.all():
         labels[empty_at] = "silent" if sample.units == "people" else "empty"
-        ax.axvline(empty_at / 2, color=style.FAINT, linewidth=0.8)
+        ax.axvline((empty_at + low) / 2, color=style.FAINT, linewidth=0.8)
     ax.set_xticks(list(labels), list(labels.values()))
     ax.set(xlabel="X / K", ylabel="estimated p")
     style.legend_above(ax, [*entries, (diagonal, "no shrinkage")])
