@@ -10,6 +10,7 @@ import gmle_ppl as gp
 from gmle_ppl.api import Comparison, Contrast
 from gmle_ppl.bayes.estimator import PyMCFit
 from gmle_ppl.bayes.posterior import Posterior
+from gmle_ppl.comparison.categories import Categories, CategoryComparison
 from gmle_ppl.comparison.differences import Domains
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.gmle.fit import GMLEFit, LikelihoodInterval
@@ -17,7 +18,17 @@ from gmle_ppl.solvers.exact import Solution
 
 PATH = Path(__file__).with_name("api.md")
 RESULTS = (
-    *(Comparison, Contrast, Domains, gp.Fit, GMLEFit, Posterior, PyMCFit),
+    *(
+        Comparison,
+        Contrast,
+        Domains,
+        CategoryComparison,
+        Categories,
+        gp.Fit,
+        GMLEFit,
+        Posterior,
+        PyMCFit,
+    ),
     *(gp.Estimate, LikelihoodInterval, Solution),
 )
 INTRODUCTION = """# API reference
@@ -27,6 +38,7 @@ under the first.
 """
 # These serve only the estimators, or those who write one.
 SAMPLE_INTERNALS = {*dir(Sample), "outcome_counts", "part"} - {"exposure_estimated"}
+SAMPLE_INTERNALS |= {"people_on", "recast", "response", "stratum_variances", "totals"}
 FIT_INTERNALS = {"estimates", "ends", "target_draws", "to_groups", "from_groups", "finished"}
 
 

@@ -229,7 +229,7 @@ class TestNumbers:
         arms = gp.read_arms(both, treatment="arm", outcome="income", family="normal", strata=KEYS)
         result = gp.contrast(*arms, posterior=False)
         assert result.table["estimate"].to_numpy() == pytest.approx(7)
-        assert "7.000 higher with treatment" in result.to_html()
+        assert "7.00 higher with treatment" in result.to_html()
         with pytest.raises(ValueError, match="odds_ratio' has no meaning"):
             gp.contrast(*arms, measure="odds_ratio")
 

@@ -70,14 +70,17 @@ class ChainFit(Fit):
         worst = sorted(chain.fits, key=lambda fit: fit.finished)
         self.remark = worst[0].remark if worst else "the categories have the same data"
 
-    def _stratum_values(self, target: Target, odds_ratio: float) -> tuple[Any, list[FloatArray]]:
+    def _stratum_values(
+        self, target: Target, odds_ratio: float
+    ) -> tuple[FloatArray, list[FloatArray]]:
         """Return each stratum's mean score, and its slope in each split's p."""
         if target.eta is not None:
             raise ValueError("eta needs a binary outcome; take strata.category(name)")
-        *scores, value = (self.scores[group].mean() for group in self.chain.groups)
+        *scores, last = (self.scores[group].mean() for group in self.chain.groups)
+        value = np.full(len(self.sample), last)
         slopes: list[FloatArray] = []
         for score, p in zip(scores[::-1], self.chain.values(target.at_hand)[::-1], strict=True):
-            slopes = [score - value + 0 * p, *(slope * (1 - p) for slope in slopes)]
+            slopes = [score - value, *(slope * (1 - p) for slope in slopes)]
             value = p * score + (1 - p) * value
         if odds_ratio == 1:
             return value, slopes
@@ -106,7 +109,7 @@ class ChainFit(Fit):
         """The standard errors from not knowing how a group divides, under Jeffreys's prior."""
         for group in self.chain.groups:
             if spread := self.scores[group].std():
-                members = np.isin(np.arange(self.scores.size), group) * 1.0
+                members = np.isin(np.arange(self.scores.size), group).astype(float)
                 most = ChainFit(self.sample, self.chain, members).ends(target, odds_ratio, 0.95)[1]
                 yield most * spread / np.sqrt(len(group) * (self.chain.people[group[0]] + 0.5) + 1)
 
@@ -117,7 +120,7 @@ class ChainFit(Fit):
             each.fit.sample.sizes_are_estimates(each.target) for each in splits
         ):
             return target.average(0.0)
-        values = self._stratum_values(target, odds_ratio)[0] + np.zeros(len(sample))
+        values = self._stratum_values(target, odds_ratio)[0]
         if sample.survey is None:
             squares = (values - target.average(values)[target.domain_index]) ** 2
             return target.average(squares) / target.total(sample.observed_weight).clip(1)

@@ -51,7 +51,7 @@ def decimals(table: pd.DataFrame) -> int:
     scale = widths[widths > 0].min() if (widths > 0).any() else table["estimate"].abs().max()
     if not 0 < scale < np.inf:
         return 3
-    least = 3 - np.floor(np.log10(np.fmax(table["estimate"].abs().median(), 1))).clip(0, 3)
+    least = 3 - np.floor(np.log10(np.fmax(table["high"].abs().median(), 1))).clip(0, 3)
     return int(np.clip(1 - np.floor(np.log10(scale)), least, _MOST_DECIMALS))
 
 

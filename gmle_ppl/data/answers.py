@@ -55,7 +55,7 @@ class AnsweredStrata(Strata):
     @property
     def answer_weights(self) -> FloatArray:
         """The weight of each entry of `answers`: its people, or its survey weight."""
-        return self.answers.people * 1.0 if self.survey is None else self.survey.respondents()[2]
+        return self.survey.respondents()[2] if self.survey else self.answers.people.astype(float)
 
     def people_on(self, places: IntArray) -> dict[str, Any]:
         return {**super().people_on(places), "answers": self.answers.renumbered(places)}
