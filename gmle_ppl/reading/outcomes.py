@@ -11,7 +11,7 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.data.answers import Answers
 from gmle_ppl.limits import MAX_CATEGORIES
 from gmle_ppl.reading.request import Request, assign_roles
-from gmle_ppl.reading.table import PLAIN_INTEGER, Column, Mask, Table, as_text
+from gmle_ppl.reading.table import Column, Mask, Table, as_text
 from gmle_ppl.reading.tally import Tally, tally_counts
 from gmle_ppl.reading.values import (
     describe_side,
@@ -90,7 +90,10 @@ def _own_categories(table: Table, name: str, request: Request) -> list[Any]:
         ordered = kind.ordered
     else:
         # A labelled value is ordered by its code.
-        codes, whole = pd.Series(numbers_or_nan(table, name)), column.matches(PLAIN_INTEGER).all()
+        codes, whole = (
+            pd.Series(numbers_or_nan(table, name)),
+            column.matches(r"0|-?[1-9]\d{0,17}").all(),
+        )
         values = pd.Series(key_values(table, name) if whole else column.texts())
         ordered = codes.notna().all()
         labels = values[(codes if ordered else values).sort_values().index].unique().tolist()
