@@ -12,7 +12,7 @@ from gmle_ppl.gmle.normal_fit import fit_normal
 from gmle_ppl.grouping import group_index
 
 _FIRST_STEP = 1.0  # too long, since tuning shortens a step far faster than it lengthens one
-_REGRESSION_LEAPS = (3, 10)  # the outcome's effects matter more to a target, and cost less
+_REGRESSION_LEAPS = (3, 6)
 _MOST_WHITENED = 400
 _LEAST_EIGENVALUE = 0.02
 _POOL_WIDTH = 3.5
@@ -161,7 +161,7 @@ class Chain:
 
 
 def _motion(size: int, whitening: FloatArray, leaps: int) -> Motion:
-    return Motion(np.ones((at.DYNAMICS, size)), whitening, np.array([_FIRST_STEP]), leaps)
+    return Motion(np.ones((at.DYNAMICS, size)), whitening, np.full(2, _FIRST_STEP), leaps)
 
 
 def _pools(problem: Problem, components: int) -> Pools:

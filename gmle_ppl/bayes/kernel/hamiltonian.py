@@ -31,7 +31,7 @@ def hamiltonian_move(density: Callable[..., float]) -> Any:
         dynamics, whitening, leaps = motion.dynamics, motion.whitening, motion.leaps
         start, proposal, gradient = dynamics[at.START], dynamics[at.PROPOSAL], dynamics[at.GRADIENT]
         # The stiffest direction changes from one draw to the next, so the step varies too.
-        step = motion.step[0] * (0.5 + rng.random())
+        step = motion.step[0 if tuning else 1] * (0.5 + rng.random())
         copy(start, proposal, start.size)
         gain = acceptance = 0.0
         # The start, the leaps and the way back after a rejection share a call, to be inlined once.
@@ -54,6 +54,7 @@ def hamiltonian_move(density: Callable[..., float]) -> Any:
                 copy(start, proposal, start.size)
         if tuning:
             motion.step[0] *= exp(_GAIN * (acceptance - _TARGET_ACCEPTANCE))
+            motion.step[1] *= (motion.step[0] / motion.step[1]) ** (2 * _MEMORY)
         return acceptance
 
     return spliced(move)

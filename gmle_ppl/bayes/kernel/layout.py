@@ -126,7 +126,7 @@ class Motion(NamedTuple):
     """The tuning of one Hamiltonian move.
 
     `whitening` is symmetric, and undoes the correlation of as many leading entries as it has rows.
-    `step` has one entry.
+    `step` holds the latest step of tuning, and their running mean, which is used after it.
     """
 
     dynamics: FloatArray

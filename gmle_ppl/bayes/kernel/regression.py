@@ -18,6 +18,10 @@ from gmle_ppl.bayes.kernel.hamiltonian import hamiltonian_move
 from gmle_ppl.bayes.kernel.layout import RATE, Form, Motion, Terms, Workspace
 from gmle_ppl.bayes.kernel.numerics import exp_of_bounded
 
+# The outcome's effects matter more to a target, and cost less. One long move would carry them to
+# the opposite side of their mean, which renews their sign but not their size.
+_OUTCOME_MOVES = 3
+
 
 @compiled
 def _set_levels(terms: Terms) -> None:
@@ -137,7 +141,8 @@ def move_regression(
         if j >= first:
             entries[j] /= sqrt(_spread(terms, entries, j - first)[1])
     size = lay_out_members(form, work, filled, link, level)
-    _move((terms, work.members, work.given, size, form.families[link]), motion, 0, tuning, rng)
+    for _ in range(1 if link == RATE else _OUTCOME_MOVES):
+        _move((terms, work.members, work.given, size, form.families[link]), motion, 0, tuning, rng)
     for j in range(1, entries.size):
         scores[j - 1] = entries[j]
         if j >= first:
