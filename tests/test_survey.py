@@ -266,15 +266,42 @@ def test_cases_and_controls_give_the_weighted_proportion(weight):
     assert table["estimate"].tolist() == pytest.approx([1 / (1 + weight)] * 5, abs=0.3 * error)
 
 
-@pytest.mark.parametrize("design", [{}, {"weight": "wt"}])
+@pytest.mark.parametrize("design", [{}, {"weight": "wt"}, {"cluster": "id"}])
 @pytest.mark.parametrize("successes", [(180, 90), (0, 100)])
 def test_respondents_who_stand_for_themselves_have_wilsons_interval(design, successes):
     y = np.append(np.arange(900) < successes[0], np.arange(100) < successes[1])
     people = pd.DataFrame({"group": ["many"] * 900 + ["few"] * 100, "y": y, "wt": 1})
+    people["id"] = people.index
     strata = gp.read_strata(people, outcome="y", strata="group", **design)
     expected = stats.binomtest(sum(successes), 1000).proportion_ci(method="wilson")
     table = numbers(strata, estimators=["naive", "collapse", "raking", *MODELS])
     assert np.abs(table - [y.mean(), *expected]).max(axis=None) < 0.004
+
+
+def test_weights_that_go_with_the_outcome_do_not_predict_it():
+    rng, case = np.random.default_rng(9), np.arange(2000) < 1000
+    p = expit(-3.2 + 0.7 * rng.normal(size=100))
+    area = np.concatenate([rng.choice(100, 1000, p=each / each.sum()) for each in (p, 1 - p)])
+    people = pd.DataFrame({"area": [f"a{i:02}" for i in area], "y": case})
+    people["wt"] = np.where(case, p.mean(), 1 - p.mean())
+    strata = gp.read_strata(people, outcome="y", strata="area", weight="wt")
+    table = gp.compare(strata, by="area", estimators=["gmle"]).domain_table.sort_index()
+    assert np.sum((table["low"] < p) & (p < table["high"])) >= stats.binom.ppf(0.001, 100, 0.95)
+
+
+def test_areas_of_two_clusters_neither_hide_nor_add_to_the_clusters_effect():
+    rng, psu = np.random.default_rng(10), np.repeat(np.arange(2000), 30)
+    p = 0.5 + rng.choice([-0.15, 0.15], 1000)[psu // 2] + rng.choice([-0.15, 0.15], 2000)[psu]
+    people = pd.DataFrame(
+        {"area": (psu // 2).astype(str), "psu": psu, "y": rng.random(psu.size) < p}
+    )
+    frame = pd.DataFrame({"area": people["area"].unique(), "N": 1e6})
+    strata = gp.read_strata(
+        people, outcome="y", strata="area", cluster="psu", frame=frame, size="N"
+    )
+    # Kish's design effect, from the correlation within clusters, given the area.
+    expected = 1 + 29 * 0.15**2 / (0.25 - 0.15**2)
+    assert psu.size / strata.effective_people.sum() == pytest.approx(expected, rel=0.12)
 
 
 def test_a_difference_across_clusters_has_the_designs_variance_in_every_model():
@@ -355,3 +382,13 @@ def test_the_weighted_row_needs_a_design():
     assert strata.design_effect is None
     with pytest.raises(ValueError, match="weight= or cluster="):
         WeightedFit(strata)
+
+
+def test_without_a_frame_the_whole_is_as_wide_as_the_weighted_row():
+    rng, psu = np.random.default_rng(11), np.repeat(np.arange(200), 30)
+    p = expit(rng.normal(size=100)[psu // 2] + 0.6 * rng.normal(size=200)[psu])
+    people = pd.DataFrame({"area": (psu // 2).astype(str), "psu": psu, "y": rng.random(6000) < p})
+    strata = gp.read_strata(people, outcome="y", strata="area", cluster="psu")
+    table = gp.compare(strata, by="area", estimators=["weighted", *MODELS]).table
+    widths = table["high"] - table["low"]
+    assert (widths / widths["weighted"]).between(0.98, 1.02).all()

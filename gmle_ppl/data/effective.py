@@ -22,11 +22,12 @@ def unit_weights(survey: Survey, strata: int, keys: Sequence[IntArray]) -> Float
     if not stratum.size:
         return np.ones(strata)
     cluster, groupings = survey.cluster[survey.stratum >= 0], [*keys, np.arange(strata)]
-    # Each person's own cluster is left out, or a key such as the area would absorb the very
-    # cluster effects that are to be measured.
-    within = outcome - np.average(outcome, weights=weight)
+    # A key such as the area absorbs some of the cluster effects that are to be measured. Residuals
+    # that leave out the person's cluster are too large by as much, so their product is unbiased.
+    within = apart = outcome - np.average(outcome, weights=weight)
     for codes in groupings:
-        within = within - _shrunken_means(within, weight, codes, stratum, cluster)[1]
+        within = within - _shrunken_means(within, weight, codes, stratum, cluster)[0][stratum]
+        apart = apart - _shrunken_means(apart, weight, codes, stratum, cluster)[1]
 
     # One scale for all would waste an oversampled group. The outcome's own effect on the weights
     # stays out of the scales, which would otherwise undo it.
@@ -39,12 +40,12 @@ def unit_weights(survey: Survey, strata: int, keys: Sequence[IntArray]) -> Float
         ]
 
     relative = weight / np.exp(typical[stratum])
-    within = within - np.average(within, weights=relative)
-    if not (claimed := relative @ within**2):
+    within, apart = (each - np.average(each, weights=relative) for each in (within, apart))
+    claimed, independent = relative @ (within * apart), relative**2 @ (within * apart)
+    if min(claimed, independent) <= 0:
         return np.exp(typical) * (relative @ relative) / relative.sum()
-    scores = relative * within
-    variance = _variance_of_sum(survey, scores) * (scores.size - 1) / scores.size
-    return np.exp(typical) * max(variance, scores @ scores) / claimed
+    variance = _covariance_of_sums(survey, relative * within, relative * apart)
+    return np.exp(typical) * max(variance * (1 - 1 / weight.size), independent) / claimed
 
 
 def design_effect(survey: Survey) -> float:
@@ -53,16 +54,17 @@ def design_effect(survey: Survey) -> float:
     if np.unique(outcome).size < 2:
         return 1.0
     errors = outcome - np.average(outcome, weights=weight)
-    variance = _variance_of_sum(survey, weight * errors / weight.sum())
+    scores = weight * errors / weight.sum()
+    variance = max(_covariance_of_sums(survey, scores, scores), 0)
     return float(variance * (outcome.size - 1) / np.average(errors**2, weights=weight))
 
 
-def _variance_of_sum(survey: Survey, scores: FloatArray) -> float:
+def _covariance_of_sums(survey: Survey, first: FloatArray, second: FloatArray) -> float:
     """With no degrees of freedom, the people of a cluster count as identical."""
     if survey.degrees_of_freedom()[0]:
-        return survey.variance(scores)
-    totals = np.bincount(survey.cluster[survey.stratum >= 0], np.abs(scores))
-    return float(totals @ totals)
+        return float(survey.multipliers @ (survey.totals(first) * survey.totals(second)))
+    cluster = survey.cluster[survey.stratum >= 0]
+    return float(np.bincount(cluster, np.abs(first)) @ np.bincount(cluster, np.abs(second)))
 
 
 def _slope_within(values: FloatArray, outcome: FloatArray, groups: Sequence[IntArray]) -> float:

@@ -296,13 +296,11 @@ class Strata(ProportionSample):
         return unit_weights(self.survey, len(self), keys)
 
     def sizes_are_estimates(self, target: Target) -> bool:
-        if self.survey is None and not (self.from_people and self.size is None):
-            return False
-        if self.survey is not None and not self.survey.sizes_estimated:
+        weighed = self.survey is not None and self.survey.sizes_estimated
+        if not (weighed or (self.from_people and self.size is None)):
             return False
         # Two arms are standardised to sizes that they share, whose error leaves their contrast.
-        invitees = self.survey is not None and self.invited is not None
-        own = self.size if invitees and self.size is not None else self.observed_weight
+        own = self.size if weighed and self.invited is not None else self.observed_weight
         return self.target_name != "strata" and np.allclose(
             target.shares, target.replace(weights=own).shares, rtol=1e-9, atol=0
         )

@@ -122,10 +122,6 @@ class Survey:
         """What multiplies the square of each of the `totals` in a variance."""
         return self._form[1]
 
-    def variance(self, scores: FloatArray) -> float:
-        """Return the variance of the sum of one score a respondent."""
-        return max(float(self.multipliers @ self.totals(scores) ** 2), 0.0)
-
     @cached_property
     def _form(self) -> tuple[sparse.csr_array, FloatArray]:
         """The map to the totals, and what multiplies the square of each."""
