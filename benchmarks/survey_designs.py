@@ -1,6 +1,7 @@
 """Weights and clusters: agreement with R, NHANES II's domains, and samples from populations.
 
-After the seed, a second argument gives the number of samples from each population.
+After the seed, a second argument gives the number of samples from each population. From 8 on, the
+posterior is studied too.
 """
 
 import sys
@@ -137,6 +138,6 @@ if __name__ == "__main__":
     studies = [
         ("two-stage", worlds * runs, MODELS),
         ("equal allocation", [EqualAllocation(rng) for _ in range(12 * runs)], MODELS),
-        ("two-stage", worlds * (runs // 4), ["posterior"]),
+        ("two-stage", worlds * (runs // 8), ["posterior"]),
     ]
     print_table(header, (row for each in studies if each[1] for row in study(*each, rng)))

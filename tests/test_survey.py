@@ -251,7 +251,7 @@ def test_under_equal_allocation_the_models_agree_with_the_weights_and_waste_no_a
     error = (table["high"] - table["low"])["weighted"] / 3.92
     gaps = (table["estimate"] - table["estimate"]["weighted"]).abs() / error
     assert gaps["collapse"] > 4
-    assert gaps[MODELS].max() < 0.3
+    assert gaps[MODELS].max() < 0.15
     assert np.ptp(strata.effective_people) < 1e-6
 
 

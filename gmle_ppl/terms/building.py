@@ -234,7 +234,9 @@ def _weight_terms(sample: Sample) -> list[Term]:
     weights = weights * people.sum() / (people @ weights)
     means = np.bincount(codes, weights) / np.bincount(codes)
     levels = [f"{mean:.3g}" for mean in means]
-    return [Term("survey weight", "slope", codes, levels, means[:, None] - 1, priors.FIXED_SPREAD)]
+    line = Term("survey weight", "slope", codes, levels, means[:, None] - 1, priors.FIXED_SPREAD)
+    # Weights often follow size, so without a frame their logarithm stands in for its trend.
+    return [line, *_size_terms("survey weight", weights)[: sample.exposure_estimated]]
 
 
 def _size_terms(name: str, size: FloatArray | None) -> list[Term]:
