@@ -71,7 +71,7 @@ class TestCategories:
         assert votes.table.index.names == ["category", "estimator"]
         sums = votes.full_table.groupby(["domain", "estimator"])["estimate"].sum(min_count=1)
         assert sums.dropna().to_numpy() == pytest.approx(1)
-        assert sums["F"].dropna().index.tolist() == ["gmle", "gmle_em", "mrp", "posterior"]
+        assert sums["F"].dropna().index.tolist() == ["gmle", "mrp", "posterior"]
         assert sum(part.gmle.posterior_means() for part in votes.categories.values()) == (
             pytest.approx(1)
         )

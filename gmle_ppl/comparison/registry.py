@@ -32,6 +32,11 @@ def never(sample: Sample) -> bool:
     return False
 
 
+def with_binary_outcome(sample: Sample) -> bool:
+    """Make an estimator a default row unless the outcome is a number or has categories."""
+    return sample.binary
+
+
 def with_covariates(sample: Sample) -> bool:
     """Make an estimator a default row when keys are among the terms."""
     return bool(model_of(sample).terms.covariates)
@@ -154,7 +159,7 @@ for _estimator in (
         lambda sample, rng: fit_gmle(sample, method="em"),
         "Greenshtein and Ritov's recipe: EM from a uniform start, stopped early.",
         "#56B4E9",
-        always,
+        with_binary_outcome,
         studied_with_interval=False,
         chained=True,
     ),

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gmle_ppl.comparison.checks import decimals, run_checks
 from gmle_ppl.comparison.findings import SHARE
 from gmle_ppl.report import tables
 from gmle_ppl.report.page import render
+
+# Okabe and Ito's colour-blind-safe palette.
+_SHADES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 
 
 def categories_text(result: Any) -> str:
@@ -26,21 +30,25 @@ def render_categories(result: Any, title: str | None, outcome: str | None) -> st
     from matplotlib import colormaps, colors
 
     first, count = result.first, len(result.categories)
-    if result.sample.answers.ordered or count > colormaps["tab10"].N:
-        shades = colormaps["viridis"].resampled(count)(range(count))
-    else:
-        shades = colormaps["tab10"](range(count))
+    ordered, shades = result.sample.answers.ordered, list(_SHADES)
+    if ordered or count > len(shades):
+        shades = list(map(colors.to_hex, colormaps["viridis"].resampled(count)(range(count))))
     outcome = outcome or result.sample.outcome
     named = f"Estimated shares of “{outcome}”" if outcome else "Estimated shares"
     overall = result.table.xs(result.leading, level="estimator")
-    domains = _by_domain(result) if first.domains else None
+    domains = order = None
+    if first.domains:
+        domains = _by_domain(result)
+        scores = np.arange(count).clip(max=None if ordered else 1)
+        order = np.argsort(domains.xs("estimate", axis=1, level=1).to_numpy() @ scores)
     return render(
         "categories.html",
         result=result,
         title=title or named + (f", by {first.domain_name}" if first.domains else ""),
-        shades=list(map(colors.to_hex, shades)),
+        shades=shades,
         overall=overall,
         domains=domains,
+        order=order,
         places=decimals(overall),
         share=SHARE,
         checks=run_checks(first, refit=False),
