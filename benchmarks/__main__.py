@@ -7,6 +7,7 @@ NAMES = (
     "accuracy",
     "coverage",
     "areas",
+    "outcomes",
     "differences",
     "cross_validation",
     "surveys",

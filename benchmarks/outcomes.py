@@ -216,16 +216,17 @@ def selective(family, runs, rng, strata=1000):
 def speed(rng):
     population = Population.read("populations/ces20_religion_cat")
     rows = population.draw(rng)
+    # This compiles the kernel, if need be.
+    gp.fit_dp(gp.Strata([1, 0, 2], [2, 1, 3]), rng=rng, chains=1, draws=10)
     for posterior in (False, True):
-        for _ in range(2):  # The first run fills the caches.
-            start = time.process_time()
-            population.compare(rows, None, target=None, posterior=posterior, rng=rng)
+        start = time.process_time()
+        population.compare(rows, None, target=None, posterior=posterior, rng=rng)
         yield "with" if posterior else "without", time.process_time() - start
 
 
 def main():
     rng = np.random.default_rng(fresh_seed())
-    runs = int(sys.argv[2]) if len(sys.argv) > 2 else 12
+    runs = int(sys.argv[2]) if len(sys.argv) > 2 else 10
     header = ["files", "population", "area RMSE ratio", "area coverage", "overall coverage"]
     header += ["area width / needed", "overall width / needed"]
     for halves, times, more in (

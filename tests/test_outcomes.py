@@ -216,6 +216,15 @@ class TestNumbers:
         sample = gp.read_strata(rows, outcome="y", family="normal", strata="cell")
         assert gp.fit_gmle(sample, covariates=[]).posterior_means().std() < 0.1 * rows["y"].std()
 
+    def test_a_domain_whose_people_vary_more_has_a_wider_interval(self):
+        rng, area = np.random.default_rng(5), np.repeat(["calm", "wild"], 2000)
+        y = np.where(area == "calm", rng.normal(0, 1, 4000), rng.normal(3, 3, 4000))
+        rows, frame = pd.DataFrame({"area": area, "y": y}), pd.DataFrame({"area": area[[0, -1]]})
+        sample = gp.read_strata(rows, outcome="y", family="normal", strata="area", frame=frame)
+        table = compare(sample, estimators="gmle").domain_table
+        usual = 3.92 * np.array([1, 3]) / np.sqrt(2000)
+        assert (table["high"] - table["low"]).to_numpy() == pytest.approx(usual, rel=0.2)
+
     def test_a_census_is_its_own_mean(self):
         frame = ROWS.groupby(KEYS).size().rename("N").reset_index()
         table = compare(

@@ -13,7 +13,9 @@ from gmle_ppl.data.answers import AnsweredStrata, Answers
 from gmle_ppl.data.effective import unit_weights
 from gmle_ppl.data.keys import number_levels
 from gmle_ppl.data.specification import Specification
+from gmle_ppl.data.survey import Survey
 from gmle_ppl.families import Normal, Statistic
+from gmle_ppl.limits import MAX_STRATA, refuse_above
 
 # Of n values, sqrt(n) / 3 are capped at each end: about 1% of a poll, and ever fewer of a census.
 _CAPPED_PER_ROOT = 1 / 3
@@ -44,7 +46,7 @@ class NumericStrata(AnsweredStrata):
     @cached_property
     def family(self) -> Normal:  # type: ignore[override]
         centre, sd = self._moments(self.answers.value)
-        within = np.sqrt(self._within_sd(self.modelled_answers) ** 2 + self._hidden_variance)
+        within = np.sqrt(self._within_sd(self._capped) ** 2 + self._hidden_variance)
         return Normal(centre, sd or 1, float(within), self.limits)
 
     @cached_property
@@ -65,13 +67,13 @@ class NumericStrata(AnsweredStrata):
     def statistics(self) -> dict[str, Statistic]:
         family = self.modelled_family
         precision = self.effective_people * (family.scale / family.sd) ** 2
-        links = family.link(self._means(self.modelled_answers))
+        links = family.link(self._means(self._capped))
         return {"rate": self.response, "p": Statistic(family, precision * links, precision)}
 
     @cached_property
     def modelled_family(self) -> Normal:
         """The law of the capped values, in units that the priors suit."""
-        values = self.modelled_answers
+        values = self._capped
         centre, sd = self._moments(values)
         scale, within = (sd or 1) / _LINKS_PER_SD, self._within_sd(values) or 1
         tail = np.abs(values - centre).max(initial=0) / (sd or 1)
@@ -80,9 +82,7 @@ class NumericStrata(AnsweredStrata):
     @cached_property
     def _hidden_variance(self) -> float:
         """The variance of one person's value that capping takes away."""
-        raw, capped = (
-            self._moments(each)[1] for each in (self.answers.value, self.modelled_answers)
-        )
+        raw, capped = (self._moments(each)[1] for each in (self.answers.value, self._capped))
         return max(raw**2 - capped**2, 0.0)
 
     @cached_property
@@ -92,16 +92,31 @@ class NumericStrata(AnsweredStrata):
         return float(self._hidden_variance * max(1 / self.effective_people.sum(), concentration))
 
     @cached_property
+    def modelled_survey(self) -> Survey:
+        """Numbers vary more in some domains than in others, which only residuals can show."""
+        if self.survey is not None:
+            outcome = np.full(self.survey.stratum.size, self.family.centre)
+            outcome[self.survey.stratum >= 0] = self._capped
+            return replace(self.survey, outcome=outcome)
+        refuse_above(self.trials.sum(), MAX_STRATA, "people with a number")
+        each = np.repeat(np.arange(self._capped.size), self.answers.people)
+        own = np.arange(each.size)
+        return Survey(
+            self.answers.stratum[each], self._capped[each], np.ones(each.size), own, 0 * own, False
+        )
+
+    @cached_property
     def unit_weight(self) -> FloatArray:
         if self.survey is None:
             return np.ones(len(self))
-        outcome = np.zeros(self.survey.stratum.size)
-        outcome[self.survey.stratum >= 0] = self.family.link(self.modelled_answers)
+        survey = self.modelled_survey
         keys = [number_levels(self.keys[name])[0] for name in self.covariates]
-        return unit_weights(replace(self.survey, outcome=outcome), len(self), keys)
+        return unit_weights(
+            replace(survey, outcome=self.family.link(survey.outcome)), len(self), keys
+        )
 
     @cached_property
-    def modelled_answers(self) -> FloatArray:
+    def _capped(self) -> FloatArray:
         """Cap the values that are extreme both in the sample and in their own stratum."""
         answers = self.answers
         overall = _caps(answers, np.zeros_like(answers.stratum), np.floor)

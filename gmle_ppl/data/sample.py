@@ -107,10 +107,9 @@ class Sample(metaclass=_FrozenOnceMade):
         return np.ones(len(self))
 
     @property
-    def modelled_answers(self) -> FloatArray:
-        """The outcomes of a survey's respondents, as the models see them."""
-        assert self.survey is not None
-        return self.survey.respondents()[1]
+    def modelled_survey(self) -> Survey | None:
+        """The people as the models see them, if their residuals are to give the variance."""
+        return self.survey
 
     def sizes_are_estimates(self, target: Target) -> bool:
         """Whether a target's weights only count or weigh the sample's own people."""

@@ -108,10 +108,10 @@ class DesignVariance(SizeVariance):
         outcome: Expansion,
     ) -> None:
         super().__init__(sample, target, odds_ratio, cell_index, asked)
-        assert sample.survey is not None
+        assert sample.modelled_survey is not None
         assert outcome.covariance is not None
-        self._survey = sample.survey
-        (stratum, _, weight), answers = self._survey.respondents(), sample.modelled_answers
+        self._survey = sample.modelled_survey
+        stratum, answers, weight = self._survey.respondents()
         seen, self._stratum = np.unique(stratum, return_inverse=True)
         self._cluster = self._survey.cluster[self._survey.stratum >= 0]
         cell, self._domain = cell_index[seen], target.domain_index[seen]
@@ -219,7 +219,7 @@ class DesignVariance(SizeVariance):
 
 def needs_design(sample: Sample, target: Target) -> bool:
     """Whether a model's variance for a target needs a correction."""
-    return sample.survey is not None or sample.sizes_are_estimates(target)
+    return sample.modelled_survey is not None or sample.sizes_are_estimates(target)
 
 
 def design_variance(
@@ -231,7 +231,7 @@ def design_variance(
     outcome: Expansion,
 ) -> SizeVariance:
     """Return the correction, for a target that `needs_design`."""
-    if sample.survey is None:
+    if sample.modelled_survey is None:
         return SizeVariance(sample, target, odds_ratio, cell_index, asked)
     return DesignVariance(sample, target, odds_ratio, cell_index, asked, outcome)
 

@@ -90,11 +90,9 @@ def _own_categories(table: Table, name: str, request: Request) -> list[Any]:
         ordered = kind.ordered
     else:
         # A labelled value is ordered by its code.
-        codes, whole = (
-            pd.Series(numbers_or_nan(table, name)),
-            column.matches(r"0|-?[1-9]\d{0,17}").all(),
-        )
-        values = pd.Series(key_values(table, name) if whole else column.texts())
+        codes, values = pd.Series(numbers_or_nan(table, name)), pd.Series(key_values(table, name))
+        if set(map(as_text, values.unique())) != set(column.levels):
+            values = pd.Series(column.texts())
         ordered = codes.notna().all()
         labels = values[(codes if ordered else values).sort_values().index].unique().tolist()
     if request.family == "ordinal" and not ordered:

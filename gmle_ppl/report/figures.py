@@ -53,7 +53,10 @@ def model_pictures(found: Diagnosis) -> Iterator[Picture]:
     if found.effects is not None:
         height = min(1.2 + 0.4 * len(found.effects.index.unique("term")), 60)
         caption = "A point is one level of a term, and the outermost are named."
-        yield _picture(intervals.effects(found.effects, ax=_axes(height)), "Effects", caption)
+        ax = intervals.effects(found.effects, ax=_axes(height))
+        if not sample.binary:
+            ax.set_xlabel("effect on the link")
+        yield _picture(ax, "Effects", caption)
     if found.mixings:
         # They share scales, but are separate figures so that a phone can stack them.
         axes = [_axes() for _ in found.mixings]
