@@ -98,7 +98,7 @@ class NumericStrata(AnsweredStrata):
             outcome = np.full(self.survey.stratum.size, self.family.centre)
             outcome[self.survey.stratum >= 0] = self._capped
             return replace(self.survey, outcome=outcome)
-        refuse_above(self.trials.sum(), MAX_STRATA, "people with a number")
+        refuse_above(int(self.trials.sum()), MAX_STRATA, "people with a number")
         each = np.repeat(np.arange(self._capped.size), self.answers.people)
         own = np.arange(each.size)
         return Survey(

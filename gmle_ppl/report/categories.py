@@ -39,7 +39,7 @@ def render_categories(result: Any, title: str | None, outcome: str | None) -> st
     domains = order = None
     if first.domains:
         domains = _by_domain(result)
-        scores = np.arange(count).clip(max=None if ordered else 1)
+        scores = np.arange(count).clip(max=count if ordered else 1)
         order = np.argsort(domains.xs("estimate", axis=1, level=1).to_numpy() @ scores)
     return render(
         "categories.html",
