@@ -69,8 +69,3 @@ def shared[T](owner: object, name: Hashable, compute: Callable[[], T]) -> T:
 def model_of(sample: Sample) -> Model:
     """Return the sample's model, which all its estimators share."""
     return shared(sample, "model", lambda: Model(sample))
-
-
-def model_like(model: Model, sample: Sample) -> Model:
-    """As `model_of`, for another outcome on the same strata, which has the same terms."""
-    return shared(sample, "model", lambda: Model(sample, model.terms))

@@ -305,6 +305,15 @@ def test_a_result_is_saved_whole(name, request, tmp_path):
     assert_same(*(each.domains.difference("A", "F") for each in (loaded, result)), rel=1e-5)
 
 
+def test_under_a_design_each_split_has_its_own_term_in_the_weights():
+    rows = ROWS.assign(w=ROWS["w"] * (1 + ROWS["age"]) * np.where(ROWS["party"] == "red", 3, 1))
+    first, second = (
+        compare(read("party", rows, weight="w", categories=order), estimators="mrp")
+        for order in (PARTIES, PARTIES[::-1])
+    )
+    assert_same(first.full_table, second.full_table, abs=1e-8)
+
+
 def test_the_pages_show_the_answer_and_keep_labels_as_text(incomes):
     rows = ROWS.replace({"red": "<b>red</b>"})
     page = compare(read("party", rows), estimators="mrp").to_html()
@@ -358,6 +367,8 @@ def test_the_command(tmp_path):
         (lambda: gp.fit_gmle(read("party")), "Use compare"),
         (lambda: gp.contrast(read("party"), read("party")), "one category at a time"),
         (lambda: gp.cross_validate(read("income")), "needs a binary outcome"),
+        (lambda: gp.cross_validate(read("income", weight="w")), "needs a binary outcome"),
+        (lambda: gp.cross_validate(read("party", weight="w")), "needs a binary outcome"),
     ],
 )
 def test_what_has_no_meaning_is_refused_by_name(attempt, message):

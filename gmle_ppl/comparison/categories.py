@@ -16,7 +16,7 @@ from gmle_ppl.comparison.registry import Estimator
 from gmle_ppl.comparison.result import Comparison, strict_json
 from gmle_ppl.comparison.running import run_estimators
 from gmle_ppl.data.categories import CategoricalStrata
-from gmle_ppl.model import model_like, model_of
+from gmle_ppl.model import model_of
 
 
 class Categories(Mapping[Hashable, Comparison]):
@@ -90,9 +90,7 @@ class CategoryComparison:
         """Fit the models to the chain of splits, and the other estimators to each category."""
         splits, chains = sample.splits(), {}
         views = {label: sample.category(label) for label in sample.answers.categories}
-        first = model_of(next(iter(views.values())))
-        # All share one set of terms, for as long as their models are held.
-        _held = [model_like(first, each) for each in (*splits, *views.values())]
+        _held = [model_of(split) for split in splits]  # Rows share a model while it is held.
         for row, estimator in estimators.items():
             if estimator.chained:
                 own = {name: options[name] for name in estimator.options}

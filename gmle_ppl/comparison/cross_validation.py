@@ -54,6 +54,10 @@ def cross_validate(
     """
     if not isinstance(strata, Strata):
         raise ValueError(f"strata must be Strata; got {type(strata).__name__}")
+    if not strata.binary:
+        raise ValueError(
+            f"cross_validate needs a binary outcome; got family={strata.family_name!r}"
+        )
     chosen, strata = chosen_estimators(estimators), ignorable(strata)
     for_folds, for_estimators = np.random.SeedSequence(whole_seed(rng)).spawn(2)
     people = _People.of(strata, folds, np.random.default_rng(for_folds))

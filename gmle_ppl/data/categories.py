@@ -56,6 +56,11 @@ class CategoricalStrata(AnsweredStrata):
             "or take one category with strata.category(name)"
         )
 
+    @cached_property
+    def unit_weight(self) -> FloatArray:
+        """Effective counts depend on the outcome, so each category and split finds its own."""
+        return np.ones(len(self))
+
     def specify(self, **choices: Any) -> Self:
         spec = self.category(self.answers.categories[0]).specify(**choices).spec
         self.check_specification(spec)
