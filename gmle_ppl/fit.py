@@ -81,7 +81,7 @@ class Fit(ABC):
     remark: str = ""
     """A few words for the table."""
 
-    pools_strata: ClassVar[bool] = False
+    pools_strata: bool = False
     """Whether a stratum's estimate borrows from others through a model."""
 
     mixing: Any = None
@@ -203,6 +203,11 @@ class Fit(ABC):
         """Return the correction that an `Answer` makes for the sampling design, if it needs one."""
         return None
 
+    def standard_totals(self, target: Target) -> Columns | None:
+        """Return those of the `design`, from which two arms' correlation follows."""
+        design = self.design(target, 1.0)
+        return None if design is None else design.standard_totals()
+
     def effects(self) -> "pd.DataFrame | None":
         """Return each term's effects on the two links, or None if the fit has no terms.
 
@@ -255,7 +260,8 @@ class Answer:
         if asked is self.target or census is None:
             return 0.0
         people = asked.total(asked.weights)
-        return census.family.variance(self._expected) / np.where(people > 0, people, np.inf)
+        variance = census.family.variance(self._expected.clip(*census.family.bounds))
+        return variance / np.where(people > 0, people, np.inf)
 
     @cached_property
     def _design(self) -> Design | None:

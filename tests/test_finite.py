@@ -1,6 +1,7 @@
 """``target="finite"``: the actual share among the N people, in every row."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
@@ -52,3 +53,30 @@ def test_small_areas_cover_their_actual_shares():
 def test_it_needs_head_counts():
     with pytest.raises(ValueError, match="number of people in each stratum"):
         gp.compare(gp.Strata([1, 2], [3, 4]), target="finite")
+
+
+@pytest.mark.parametrize("treated", [200, 500])
+def test_an_effect_among_the_same_people_has_neymans_interval(treated):
+    """With no effect on anybody, the actual effect is 0, and the arms differ by chance alone."""
+    arm = np.arange(1000) < treated
+    people = pd.DataFrame({"arm": arm, "y": np.arange(1000) % 5 < 2, "g": np.arange(1000) % 2})
+    arms = gp.read_arms(people, treatment="arm", outcome="y", strata="g")
+    table = gp.contrast(*arms, target="finite", estimators=["collapse", "mrp", "gmle"]).table
+    margin = 1.96 * np.sqrt(0.4 * 0.6 * (1 / treated + 1 / (1000 - treated)))
+    assert ((table["high"] - table["low"]) / 2).tolist() == pytest.approx([margin] * 3, rel=0.05)
+
+
+def test_a_share_that_rounds_above_one_keeps_its_interval():
+    class Everybody(gp.Fit):
+        def __init__(self, sample, rng):
+            self.sample = sample
+
+        def estimates(self, target, odds_ratio):
+            return np.array([np.nextafter(1, 2)])
+
+        def ends(self, target, odds_ratio, confidence_level):
+            return np.ones(1), np.ones(1)
+
+    strata = gp.Strata([1, 2], [2, 3], size=[40, 60])
+    table = gp.compare(strata, target="finite", estimators={"all": Everybody}).table
+    assert table.loc["all", ["low", "high"]].tolist() == pytest.approx([0.98, 0.98])

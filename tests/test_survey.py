@@ -1,6 +1,7 @@
 """Weights and clusters: against R's survey package, a slow variance, and known populations."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -366,6 +367,24 @@ def test_arms_share_their_clusters(real_table):
     assert "crude" in fit.remark
     widths = result.table["high"] - result.table["low"]
     assert (widths / (2 * stats.t.ppf(0.975, 31) * 0.0088)).between(0.85, 1.15).all()
+
+
+@pytest.fixture(scope="module")
+def halves(rows):
+    people = rows.assign(arm=np.arange(len(rows)) % 2, half=np.arange(len(rows)) // 2 % 2)
+    arms = gp.read_arms(people, treatment="arm", outcome="y", strata=["half", "age"], **DESIGN)
+    return gp.contrast(*arms, by="half", estimators=["weighted", "mrp"])
+
+
+def test_a_pickled_contrast_keeps_the_designs_intervals(halves):
+    copy = pickle.loads(pickle.dumps(halves))
+    assert copy.fits["weighted"].interval() == halves.fits["weighted"].interval()
+
+
+def test_a_contrasts_domain_has_the_interval_of_its_row(halves):
+    for row, fit in halves.domains[0].fits.items():
+        expected = halves.domain_table.loc[(0, row), ["estimate", "low", "high"]]
+        assert np.ravel(fit.summarise()) == pytest.approx(expected.tolist(), abs=1e-6)
 
 
 def test_a_design_is_saved_and_shown(population, rows, tmp_path):

@@ -87,8 +87,8 @@ def arms_correlation(arms: Sequence[Fit], target: Target) -> FloatArray | float:
         return 0.0
     totals = []
     for arm, survey in zip(arms, (first, second), strict=True):
-        design = arm.design(target.replace(observed_share=0.0, odds_ratio=(1, 1)), 1.0)
-        if design is None or (own := design.standard_totals()) is None:
+        own = arm.standard_totals(target.replace(observed_share=0.0, odds_ratio=(1, 1)))
+        if own is None:
             own = survey.totals_of_means(target.domain_index)
             variance = survey.covariance(own, own)
             own = own.scaled(np.where(variance > _NO_VARIANCE, variance, np.inf) ** -0.5)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gmle_ppl._types import FloatArray
+from gmle_ppl.baselines.direct import quotient
 from gmle_ppl.baselines.weighted import arms_correlation, usual_ends
 from gmle_ppl.comparison.assumptions import MAP_RATIOS, OddsRatios
 from gmle_ppl.comparison.differences import interval_source
@@ -54,7 +55,15 @@ class ContrastFit(Fit):
 
     def correlation(self, target: Target) -> FloatArray | float:
         """Return the correlation of the arms' errors in each domain."""
-        return arms_correlation(self.arms, target)
+        correlation = arms_correlation(self.arms, target)
+        treated, control = (arm.sample.target.finite for arm in self.arms)
+        if treated is None or control is None:
+            return correlation
+        # Each arm's unobserved people include the other's observed ones. Nobody shows both
+        # outcomes, so take Neyman's worst case, in which a person's two are the same.
+        seen = np.array([target.average(census.share) for census in (treated, control)])
+        shared = np.sqrt(quotient(seen.prod(axis=0), (1 - seen).prod(axis=0).clip(0), 0.0))
+        return np.maximum(correlation - shared, -1)
 
     def arm_answer(self, arm: int, target: Target, odds_ratio: float) -> Answer:
         """Return what one arm says of the target, given that arm's own observed people."""
@@ -98,7 +107,7 @@ class ContrastFit(Fit):
         found = {
             (a, b): combined_ends(self.measure, ends[a], ends[b], correlation) for a, b in pairs
         }
-        if self.measure is not MEASURES["difference"] or self.arms[0].pools_strata:
+        if self.measure != MEASURES["difference"] or self.arms[0].pools_strata:
             return [found[pair] for pair in product(treated, control)]
         freedom = np.minimum(*(arm.degrees_of_freedom(target) for arm in self.arms))
         return [

@@ -11,6 +11,7 @@ import pandas as pd
 from gmle_ppl._types import Eta, FloatArray, IntArray
 from gmle_ppl.data.keys import find_key, number_levels
 from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.survey import Columns
 from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.grouping import group_index
 from gmle_ppl.interval import Estimate
@@ -119,7 +120,7 @@ class DomainFit(Fit):
 
     def __init__(self, whole: Fit, rows: IntArray, sample: Sample) -> None:
         self.whole, self.rows, self.sample, self.remark = whole, rows, sample, whole.remark
-        self.trace, self.prior = whole.trace, whole.prior
+        self.trace, self.prior, self.pools_strata = whole.trace, whole.prior, whole.pools_strata
 
     @property
     def mixing(self) -> Any:
@@ -163,6 +164,14 @@ class DomainFit(Fit):
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray | None:
         found = self.whole.covariance(self._lifted(target), odds_ratio)
         return None if found is None else found[self._own, self._own]
+
+    def degrees_of_freedom(self, target: Target) -> FloatArray:
+        return self.whole.degrees_of_freedom(self._lifted(target))[self._own]
+
+    def standard_totals(self, target: Target) -> Columns | None:
+        if (totals := self.whole.standard_totals(self._lifted(target))) is None:
+            return None
+        return Columns(totals.near[:, self._own], totals.left, totals.right[:, self._own])
 
     @property
     def value_range(self) -> tuple[float, float]:
