@@ -19,6 +19,7 @@ from scipy.special import expit
 import gmle_ppl as gp
 from benchmarks.designs import normal, reference_table
 from benchmarks.reporting import fresh_seed, print_table
+from benchmarks.reporting import seconds as median_seconds
 from gmle_ppl.baselines.mrp import fit_mrp
 from gmle_ppl.bayes.convergence import diagnose
 from gmle_ppl.simulation import Design, paper_designs
@@ -87,10 +88,12 @@ def against_mrp(rng):
     draws, slow = timed(fit_textbook_mrp, cells, _KEYS, seed=int(rng.integers(2**31)))
     strata = _cces(_KEYS)
     states = strata.target.replace(domains=np.unique(strata.keys["state"], return_inverse=True)[1])
-    apart = np.abs(fit_mrp(strata).estimates(states, 1) - draws.mean(axis=(0, 1))).max()
+    usual = strata.specify(covariates=" + ".join(f"(1|{key})" for key in _KEYS))
+    apart = np.abs(fit_mrp(usual).estimates(states, 1) - draws.mean(axis=(0, 1))).max()
     # The number of draws varies from run to run, so a few runs give no steady median.
-    seconds, converged = _compare_seconds(partial(_cces, _KEYS), 11, rng, by="state")
-    yield slow, seconds, converged, slow / seconds, apart
+    seconds, converged = _compare_seconds(partial(_cces, _KEYS), 7, rng, by="state")
+    quick = median_seconds(lambda: gp.compare(_cces(_KEYS), by="state", posterior=False), 3)
+    yield slow, seconds, converged, slow / seconds, quick, slow / quick, apart
 
 
 def two_keys(rng, rows=5000):
@@ -163,6 +166,7 @@ def main():
     print_table(header, against_textbook(rng))
     if "GMLE_PPL_REFERENCE_DATA" in os.environ:
         header = ["CCES by state, MRP in PyMC: seconds", "`compare`", "converged", "times as fast"]
+        header += ["without the posterior", "times as fast"]
         header.append("our `mrp` row's largest difference in a state")
         print_table(header, against_mrp(rng))
 
