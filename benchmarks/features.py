@@ -64,6 +64,7 @@ def timings(folder):
         named = usual | reading | options | {"strata": ",".join(keys), "by": "area"}
         flags = [f"--{option.replace('_', '-')}={value}" for option, value in named.items()]
         command = ("-m", "gmle_ppl", "compare", path, "--no-posterior", *flags, *more)
+        run(path, reading, options, more)  # The first call pays for imports.
         api = seconds(partial(run, path, reading, options, more), 0.7)
         found[name] = np.array([api, command_seconds(*command, budget=0.1)])
     return found

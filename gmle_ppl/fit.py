@@ -47,7 +47,7 @@ class Summary(NamedTuple):
     high: FloatArray
 
 
-class Design(Protocol):
+class DesignCorrection(Protocol):
     """What the sampling design changes in a model's errors. See `gmle_ppl.intervals.design`."""
 
     @property
@@ -199,7 +199,7 @@ class Fit(ABC):
             return design.degrees_of_freedom
         return np.full(target.domain_index.max() + 1, np.inf)
 
-    def design(self, target: Target, odds_ratio: float) -> Design | None:
+    def design(self, target: Target, odds_ratio: float) -> DesignCorrection | None:
         """Return the correction that an `Answer` makes for the sampling design, if it needs one."""
         return None
 
@@ -264,7 +264,7 @@ class Answer:
         return variance / np.where(people > 0, people, np.inf)
 
     @cached_property
-    def _design(self) -> Design | None:
+    def _design(self) -> DesignCorrection | None:
         return self.fit.design(self._asked[0], self.odds_ratio)
 
     @property

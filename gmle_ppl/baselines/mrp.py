@@ -9,7 +9,7 @@ import numpy as np
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.fit import Design, Fit
+from gmle_ppl.fit import DesignCorrection, Fit
 from gmle_ppl.gmle.normal_fit import NormalFit, fit_point
 from gmle_ppl.intervals.delta import Expansion, Linearised, Parts
 from gmle_ppl.intervals.design import design_variance, needs_design
@@ -102,7 +102,7 @@ class MRPFit(Fit):
         linearised, expansion = self._linearised(target, odds_ratio)
         return linearised.covariance(expansion)
 
-    def design(self, target: Target, odds_ratio: float) -> Design | None:
+    def design(self, target: Target, odds_ratio: float) -> DesignCorrection | None:
         if not needs_design(self.sample, target):
             return None
         if self._regression is None:

@@ -19,7 +19,7 @@ from gmle_ppl.bayes.problem import Mixtures, Problem, data_totals
 from gmle_ppl.bayes.targets import Members, Targets
 from gmle_ppl.bayes.units import Allocator, InformedTargets, MixtureTargets, unit_groups
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.fit import Design
+from gmle_ppl.fit import DesignCorrection
 from gmle_ppl.gmle.fit import design_of, space_of
 from gmle_ppl.intervals.design import needs_design
 from gmle_ppl.limits import MAX_MATRIX_ENTRIES, refuse_above
@@ -154,7 +154,7 @@ class Posterior(DrawnFit):
         coords = {"rate": ("atom", rate), "p": ("atom", p)}
         return xr.DataArray(weight / weight.sum(), coords, "atom", name="weight")
 
-    def design(self, target: Target, odds_ratio: float) -> Design | None:
+    def design(self, target: Target, odds_ratio: float) -> DesignCorrection | None:
         needed = needs_design(self.sample, target)
         return design_of(space_of(self.sample), target, odds_ratio) if needed else None
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gmle_ppl._types import Eta, FloatArray, Seed
 from gmle_ppl.data.counts import CustomSample
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.fit import Check, Design, Fit
+from gmle_ppl.fit import Check, DesignCorrection, Fit
 from gmle_ppl.gmle.custom import CustomSpace
 from gmle_ppl.gmle.frequencies import (
     cell_frequencies,
@@ -71,7 +71,7 @@ def space_of(sample: Sample, points: int | None = None) -> ParameterSpace:
     )
 
 
-def design_of(space: ParameterSpace, target: Target, odds_ratio: float) -> Design:
+def design_of(space: ParameterSpace, target: Target, odds_ratio: float) -> DesignCorrection:
     """Return the design's correction for any fit of the model, as stage 1 linearises it."""
     asked, outcome = space.expansion(target.eta, target.at_hand), space.expansion(None, True)
     return design_variance(space.sample, target, odds_ratio, space.cell_index, asked, outcome)
@@ -232,7 +232,7 @@ class GMLEFit(Fit):
         profiled, linearised = self._profiled(target, odds_ratio, 0.95)
         return profiled.covariance(linearised)
 
-    def design(self, target: Target, odds_ratio: float) -> Design | None:
+    def design(self, target: Target, odds_ratio: float) -> DesignCorrection | None:
         needed = needs_design(self.sample, target)
         return design_of(self.space, target, odds_ratio) if needed else None
 
