@@ -10,7 +10,7 @@ import gmle_ppl as gp
 from benchmarks.populations import HELD_OUT, TUNED_ON, populations
 from benchmarks.reporting import fresh_seed, print_table
 
-PEOPLE, RUNS = 1500, 2
+PEOPLE, RUNS = 1500, 10
 
 
 def fit(covariates, strata, rng):
