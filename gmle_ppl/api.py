@@ -47,7 +47,7 @@ def compare(
     rng: Seed = None,
     progress: bool = True,
 ) -> Any:
-    """Estimate the mean proportion by every method.
+    """Estimate a proportion, the shares of categories or a mean, by every method.
 
     Parameters
     ----------
@@ -65,10 +65,11 @@ def compare(
         under a survey design.
     target
         "population" is sum(N p) / sum(N), the default when sizes are known. "strata" is the plain
-        mean of p, the default otherwise. "mixture" is the mean under G, for strata yet to be drawn.
+        mean of p, the default otherwise. "finite" is the actual share among the N people, and
+        "mixture" is the mean under G, for strata yet to be drawn.
     covariates
         Names of keys, or a formula such as ``"income + (1|state)"``. The default is the keys that
-        identify the strata; ``[]`` is the paper's model.
+        identify the strata; ``[]`` leaves only the terms in size and kappa.
     odds_ratio
         The odds of success among a stratum's unobserved people over the odds among its observed
         ones. A number shifts the estimates, a pair (low, high) widens the intervals, and

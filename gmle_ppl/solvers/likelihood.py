@@ -33,10 +33,6 @@ class Likelihood(ABC):
         """Return ``L @ weights``."""
 
     @abstractmethod
-    def mix_each(self, rows: FloatArray) -> FloatArray:
-        """Return ``rows @ L.T``."""
-
-    @abstractmethod
     def mix_squares(self, weights: FloatArray) -> FloatArray:
         """Return ``L**2 @ weights``."""
 
@@ -96,9 +92,6 @@ class DenseLikelihood(Likelihood):
     def mix(self, weights: FloatArray) -> FloatArray:
         return self._matrix @ weights
 
-    def mix_each(self, rows: FloatArray) -> FloatArray:
-        return rows @ self._matrix.T
-
     def mix_squares(self, weights: FloatArray) -> FloatArray:
         return self._matrix**2 @ weights
 
@@ -127,9 +120,6 @@ class FactoredLikelihood(Likelihood):
 
     def mix(self, weights: FloatArray) -> FloatArray:
         return np.vecdot(self._first.dot(weights.reshape(self.layout)), self._second)
-
-    def mix_each(self, rows: FloatArray) -> FloatArray:
-        return np.vecdot(self._first @ rows.reshape(-1, *self.layout), self._second)
 
     def mix_squares(self, weights: FloatArray) -> FloatArray:
         return np.vecdot(self._first**2 @ weights.reshape(self.layout), self._second**2)
