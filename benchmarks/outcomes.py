@@ -4,7 +4,6 @@
 """
 
 import sys
-import time
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -213,17 +212,6 @@ def selective(family, runs, rng, strata=1000):
     return family, naive, gmle, 1 - gmle / naive
 
 
-def speed(rng):
-    population = Population.read("populations/ces20_religion_cat")
-    rows = population.draw(rng)
-    # This compiles the kernel, if need be.
-    gp.fit_dp(gp.Strata([1, 0, 2], [2, 1, 3]), rng=rng, chains=1, draws=10)
-    for posterior in (False, True):
-        start = time.process_time()
-        population.compare(rows, None, target=None, posterior=posterior, rng=rng)
-        yield "with" if posterior else "without", time.process_time() - start
-
-
 def main():
     rng = np.random.default_rng(fresh_seed())
     runs = int(sys.argv[2]) if len(sys.argv) > 2 else 10
@@ -241,7 +229,6 @@ def main():
     print_table(["one outlier", "worst other area / whole", "the same, mixed model"], worst)
     biases = (selective(family, 2 * runs, rng) for family in ("categorical", "ordinal", "normal"))
     print_table(["selective response", "naive's bias", "gmle's bias", "share removed"], biases)
-    print_table(["four categories by state, the posterior", "CPU seconds"], speed(rng))
 
 
 if __name__ == "__main__":

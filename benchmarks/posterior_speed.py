@@ -6,18 +6,21 @@
 import multiprocessing
 import os
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
 
 import gmle_ppl as gp
 from benchmarks.designs import normal, reference_table
+from benchmarks.outcomes import Population
 from benchmarks.reporting import fresh_seed, print_table
 from benchmarks.reporting import seconds as median_seconds
 from gmle_ppl.baselines.mrp import fit_mrp
@@ -96,6 +99,23 @@ def against_mrp(rng):
     yield slow, seconds, converged, slow / seconds, quick, slow / quick, apart
 
 
+def against_bambi(rng):
+    """Four categories by state. BAMBI_PYTHON names an interpreter that has Bambi."""
+    population = Population.read("populations/ces20_religion_cat")
+    people, script = population.draw(rng), Path(__file__).with_name("bambi_multinomial.py")
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        people.to_csv(file.name, index=False)
+        command = [*shlex.split(os.environ["BAMBI_PYTHON"]), script, file.name]
+        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    slow, r_hat = map(float, output.split()[-2:])
+    compare = partial(population.compare, people, None, target=None, rng=rng)
+    seconds, quick = (
+        median_seconds(compare, 45),
+        median_seconds(partial(compare, posterior=False), 5),
+    )
+    yield slow, r_hat, seconds, slow / seconds, quick, slow / quick
+
+
 def two_keys(rng, rows=5000):
     """Two crossed keys with ever more levels, on the same number of people."""
     first = None
@@ -169,6 +189,9 @@ def main():
         header += ["without the posterior", "times as fast"]
         header.append("our `mrp` row's largest difference in a state")
         print_table(header, against_mrp(rng))
+    if "BAMBI_PYTHON" in os.environ:
+        header = ["four categories, Bambi: seconds", "its R-hat", "`compare`", "times as fast"]
+        print_table([*header, "without the posterior", "times as fast"], against_bambi(rng))
 
 
 if __name__ == "__main__":
