@@ -10,6 +10,7 @@ import time
 import arviz as az
 import bambi
 import pandas as pd
+import pymc as pm
 
 
 def fit(people, draws):
@@ -19,8 +20,10 @@ def fit(people, draws):
     cells.columns = names = [f"y{number}" for number in range(cells.shape[1])]
     formula = f"counts({', '.join(names)}) ~ " + " + ".join(f"(1|{key})" for key in keys)
     model = bambi.Model(formula, cells.reset_index(), family="multinomial")
-    options = {"chains": 4, "cores": 2, "inference_method": "nutpie", "progressbar": False}
-    trace = model.fit(draws, draws, random_seed=1, **options)
+    options = {"chains": 4, "cores": 2, "nuts_sampler": "nutpie", "progressbar": False}
+    model.build()
+    model.backend.model.named_vars_to_dims.clear()  # nutpie fails on those that Bambi gives.
+    trace = pm.sample(draws, tune=draws, model=model.backend.model, random_seed=1, **options)
     return time.perf_counter() - start, az.summary(trace, round_to="none")["r_hat"].max()
 
 
