@@ -96,6 +96,17 @@ def test_options_reach_compare(counts, flags, keywords):
     assert printed == json.loads(result.to_json())
 
 
+def test_covariates_may_have_spaces_after_their_commas():
+    given = ["--example", "flights-by-route", "--estimators", "mrp", "--seed", 1, "--covariates"]
+    spaced, tight = (as_json("compare", *given, x) for x in ("carrier, month", "carrier,month"))
+    assert spaced == tight
+
+
+def test_a_domain_measure_needs_a_difference(counts):
+    output = run("compare", counts, "--by", "region", "--domain-measure", "ratio")
+    assert "--domain-measure needs --difference" in output.stderr
+
+
 def test_every_keyword_is_an_option():
     def keywords(*functions):
         every = (each for f in functions for each in signature(f).parameters.values())

@@ -49,15 +49,9 @@ def load_arms(file: Path, other: Path | None, reading: Mapping[str, Any]) -> tup
 
 
 def covariates_of(text: str | None, sample: Any) -> str | list[str] | None:
-    """Read ``--covariates``: names with commas between, a formula, or "none"."""
-    if text is None:
-        return None
-    keys, names = {str(key).lower() for key in sample.keys}, text.split(",")
-    if all(name.lower() in keys for name in names):
-        return names
-    if text.lower() in ("", "none"):
-        return []
-    return text if len(names) == 1 or "(" in text else names
+    """Read ``--covariates``, in which "none" is the empty list unless a key has that name."""
+    is_none = text is not None and text.lower() in ("", "none")
+    return [] if is_none and "none" not in {str(key).lower() for key in sample.keys} else text
 
 
 def _given(reading: Mapping[str, Any]) -> dict[str, Any]:

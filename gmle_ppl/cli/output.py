@@ -41,6 +41,8 @@ class Output:
             raise click.UsageError(f"--leading must be among {rows}; got {self.leading!r}")
         if (self.difference or self.differences or self.ranks) and not choices["by"]:
             raise click.UsageError("--difference, --differences and --ranks need --by")
+        if self.domain_measure != "difference" and not (self.difference or self.differences):
+            raise click.UsageError("--domain-measure needs --difference or --differences")
         if self.lead and family not in _CATEGORIES:
             raise click.UsageError("--lead needs --family categorical or ordinal")
         if self.tipping_point is not None and family == "normal":
