@@ -364,6 +364,11 @@ def test_the_command(tmp_path):
         (lambda: compare(read("income"), odds_ratio=2), "odds_ratio has no meaning"),
         (lambda: compare(read("party"), odds_ratio=2), "odds_ratio has no meaning"),
         (lambda: compare(read("income"), estimators="mrp").tipping_point(30), "no meaning"),
+        (
+            lambda: compare(read("income")).domains.difference("A", "B", measure="odds_ratio"),
+            "no meaning",
+        ),
+        (lambda: compare(read("income")).domains.differences(measure="odds_ratio"), "no meaning"),
         (lambda: gp.fit_gmle(read("party")), "Use compare"),
         (lambda: gp.contrast(read("party"), read("party")), "one category at a time"),
         (lambda: gp.cross_validate(read("income")), "needs a binary outcome"),

@@ -76,7 +76,7 @@ class Domains(Mapping[Hashable, Any]):
         first, second = self._number(a), len(self) if b is None else self._number(b)
         if first == second:
             raise ValueError(f"a difference needs two domains; got {a!r} twice")
-        pair, function = (np.array([first]), np.array([second])), find_measure(measure)
+        pair, function = (np.array([first]), np.array([second])), self._measure(measure)
         cells = [(*row.compare(function, *pair)[:, 0], row.remark) for row in rows.values()]
         return pd.DataFrame(cells, self._result.table.index, [*Summary._fields, "remark"])
 
@@ -88,7 +88,7 @@ class Domains(Mapping[Hashable, Any]):
         The intervals hold one at a time. The column "differs" allows for all the comparisons in
         the table, by Holm's method. `estimator` is by default the `leading` row.
         """
-        row, function, index = self._row(estimator), find_measure(measure), self._index
+        row, function, index = self._row(estimator), self._measure(measure), self._index
         first, second = np.arange(len(self)), np.full(len(self), len(self))
         if pairs:
             first, second = np.triu_indices(len(self), 1)
@@ -113,6 +113,12 @@ class Domains(Mapping[Hashable, Any]):
     @property
     def _index(self) -> pd.Index:
         return pd.Index(list(self), name="domain", tupleize_cols=False)
+
+    def _measure(self, name: str) -> Measure:
+        measure = find_measure(name)
+        if name == "odds_ratio" and self._result.value_range != measure.domain:
+            raise ValueError("measure='odds_ratio' has no meaning for a number, lead or contrast")
+        return measure
 
     def _number(self, label: Hashable) -> int:
         if label not in self:
