@@ -55,6 +55,16 @@ def test_it_needs_head_counts():
         gp.compare(gp.Strata([1, 2], [3, 4]), target="finite")
 
 
+def test_weights_with_a_mean_of_one_do_not_make_a_census():
+    people = pd.DataFrame({"y": np.arange(100) % 3 == 0, "g": np.arange(100) % 2, "w": 1.0})
+    with pytest.raises(ValueError, match="sums of weights"):
+        gp.compare(gp.read_strata(people, outcome="y", strata="g", weight="w"), target="finite")
+    frame = pd.DataFrame({"g": [0, 1], "N": 5000})
+    framed = gp.read_strata(people, outcome="y", strata="g", weight="w", frame=frame, size="N")
+    table = gp.compare(framed, target="finite", posterior=False).table
+    assert (table["high"] - table["low"] > 0.15).all()
+
+
 @pytest.mark.parametrize("treated", [200, 500])
 def test_an_effect_among_the_same_people_has_neymans_interval(treated):
     """With no effect on anybody, the actual effect is 0, and the arms differ by chance alone."""

@@ -217,6 +217,10 @@ class Strata(ProportionSample):
         if spec.target == "population" and self._people is None:
             raise ValueError('target="population" needs each stratum\'s size')
         if spec.target == "finite":
+            if self.survey is not None and self.survey.sizes_estimated:
+                raise ValueError(
+                    'target="finite" needs head counts, and sums of weights are not; give a frame'
+                )
             people = self.invited if self.size is None else self.size
             if people is None or not _as_head_counts(self.trials, people):
                 raise ValueError(
