@@ -10,7 +10,7 @@ import numpy as np
 
 from gmle_ppl._types import Eta, FloatArray
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.survey import Columns
+from gmle_ppl.data.survey import Columns, Matrix
 from gmle_ppl.interval import Estimate, check_level, normal_deviate
 from gmle_ppl.target import Target
 
@@ -207,6 +207,10 @@ class Fit(ABC):
         """Return those of the `design`, from which two arms' correlation follows."""
         design = self.design(target, 1.0)
         return None if design is None else design.standard_totals()
+
+    def design_totals(self, target: Target, odds_ratio: float) -> Matrix | None:
+        """Return the survey's totals of each domain's error, if they alone give its variance."""
+        return None
 
     def effects(self) -> "pd.DataFrame | None":
         """Return each term's effects on the two links, or None if the fit has no terms.

@@ -369,6 +369,32 @@ def test_arms_share_their_clusters(real_table):
     assert (widths / (2 * stats.t.ppf(0.975, 31) * 0.0088)).between(0.85, 1.15).all()
 
 
+@pytest.mark.parametrize("arms", [False, True])
+def test_a_domain_against_the_whole_allows_for_its_estimated_share(real_table, arms):
+    people = real_table("nhanes2")
+    options = {"outcome": "highbp", "strata": ["region", "race"], **NHANES}
+    people["arm"] = people["zinc"] > 85 if arms else True
+    samples = (
+        gp.read_arms(people, treatment="arm", **options)
+        if arms
+        else [gp.read_strata(people, **options)]
+    )
+    result = (gp.contrast if arms else gp.compare)(*samples, by="race", estimators="weighted")
+
+    def scores(rows):
+        weight = people["finalwgt"] * rows / people["finalwgt"][rows].sum()
+        return weight * (people["highbp"] - weight @ people["highbp"])
+
+    gaps = sum(
+        (1 if arm else -1) * (scores(rows & (people["race"] == 1)) - scores(rows))
+        for arm, rows in ((arm, people["arm"] == arm) for arm in people["arm"].unique())
+    )
+    layers = gaps.groupby([people["stratid"], people["psuid"]]).sum().groupby(level=0)
+    margin = stats.t.ppf(0.975, 31) * np.sqrt(layers.var() @ layers.size())
+    row = result.domains.difference(1).loc["weighted"]
+    assert row["high"] - row["estimate"] == pytest.approx(margin, rel=1e-3)
+
+
 @pytest.fixture(scope="module")
 def halves(rows):
     people = rows.assign(arm=np.arange(len(rows)) % 2, half=np.arange(len(rows)) // 2 % 2)

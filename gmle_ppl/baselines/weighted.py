@@ -9,7 +9,7 @@ from gmle_ppl._types import FloatArray
 from gmle_ppl.baselines.direct import DirectFit, quotient
 from gmle_ppl.data.sample import Sample
 from gmle_ppl.data.strata import Strata
-from gmle_ppl.data.survey import Columns, Survey
+from gmle_ppl.data.survey import Columns, Matrix, Survey
 from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.target import Target
 
@@ -66,15 +66,22 @@ class WeightedFit(DirectFit):
         return low, high
 
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
-        totals, estimate = self._totals(target), self.mean(target)
+        totals, slopes = self._totals(target), self._slopes(target, odds_ratio)
+        return self._survey.covariance(totals, totals, whole=True) * np.outer(slopes, slopes)
+
+    def design_totals(self, target: Target, odds_ratio: float) -> Matrix:
+        return self._totals(target).scaled(self._slopes(target, odds_ratio)).near
+
+    def _slopes(self, target: Target, odds_ratio: float) -> FloatArray:
+        """Those of each domain's estimate in its weighted mean, or NaN if it has no variance."""
+        estimate = self.mean(target)
         step = _STEP * np.maximum(np.abs(estimate), 1)
         below, above = (np.clip(estimate + x, *self._family.bounds) for x in (-step, step))
         at_below, at_above = (
             self._eta(target, self.under_odds_ratio(target, p, odds_ratio)) for p in (below, above)
         )
         known = self.degrees_of_freedom(target) > 0
-        slopes = np.where(known, (at_above - at_below) / (above - below), np.nan)
-        return self._survey.covariance(totals, totals, whole=True) * np.outer(slopes, slopes)
+        return np.where(known, (at_above - at_below) / (above - below), np.nan)
 
 
 def arms_correlation(arms: Sequence[Fit], target: Target) -> FloatArray | float:

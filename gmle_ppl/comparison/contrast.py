@@ -25,6 +25,7 @@ from gmle_ppl.comparison.measures import (
 )
 from gmle_ppl.comparison.result import Comparison, estimates_table, specification_lines
 from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.survey import Matrix
 from gmle_ppl.fit import Answer, Fit, Summary
 from gmle_ppl.interval import Estimate
 from gmle_ppl.target import Target
@@ -127,6 +128,16 @@ class ContrastFit(Fit):
             a, b = np.diag(first), np.diag(second)
             kept = 1 - 2 * self.correlation(target) * np.nan_to_num(np.sqrt(a * b) / (a + b))
             return (first + second) * np.sqrt(np.outer(kept, kept))
+
+    def design_totals(self, target: Target, odds_ratio: float) -> Matrix | None:
+        arms = self._answers(target, odds_ratio)
+        surveys: Any = [arm.sample.survey for arm in self.arms]
+        first, second = (arm.fit.design_totals(arm.target, arm.odds_ratio) for arm in arms)
+        if first is None or second is None or not surveys[0].shares_design(surveys[1]):
+            return None
+        with np.errstate(divide="ignore", invalid="ignore"):
+            slopes = self.measure.slopes(arms[0].estimates, arms[1].estimates)
+            return first * slopes[0] + second * slopes[1]
 
     def assuming(self, **floors: Any) -> "ContrastFit | None":
         treated, control = (arm.assuming(**floors) for arm in self.arms)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.linalg import blas, cholesky
 from scipy.special import stdtr, stdtrit
 
@@ -21,6 +22,7 @@ from gmle_ppl.comparison.measures import (
     find_measure,
     quantile_ends,
 )
+from gmle_ppl.data.survey import Columns
 from gmle_ppl.fit import Answer, Fit, Summary
 from gmle_ppl.gmle.fit import GMLEFit
 from gmle_ppl.interval import normal_deviate
@@ -169,9 +171,17 @@ class _Joint:
     def correlation(self) -> FloatArray | None:
         if self.parts.covariance is None:
             return None
-        parts = np.nan_to_num(self.parts.covariance, posinf=0, neginf=0)
-        cross = parts @ self.shares
-        joint = np.block([[parts, cross[:, None]], [cross, cross @ self.shares]])
+        fit, ratio = self.parts.fit, self.parts.odds_ratio
+        totals = [fit.design_totals(each.target, ratio) for each in (self.parts, self.whole)]
+        if totals[0] is not None and fit.sample.survey and fit.sample.target.finite is None:
+            # The domains' shares of the whole are estimates too, which only the design can show.
+            both = Columns.of(sparse.hstack(totals))
+            joint = fit.sample.survey.covariance(both, both, whole=True)
+            joint = np.nan_to_num(joint, posinf=0, neginf=0)
+        else:
+            parts = np.nan_to_num(self.parts.covariance, posinf=0, neginf=0)
+            cross = parts @ self.shares
+            joint = np.block([[parts, cross[:, None]], [cross, cross @ self.shares]])
         inverse = quotient(np.array(1.0), np.sqrt(joint.diagonal().clip(0)), 0.0)
         joint *= inverse
         joint *= inverse[:, None]
