@@ -352,6 +352,7 @@ def test_the_command(tmp_path):
         (lambda: read("party", family="normal"), "position 0: party .red. is not a number"),
         (lambda: read("party", family="ordinal"), "needs their order in categories="),
         (lambda: read("party", categories=PARTIES[:2]), "'green' is not among the categories"),
+        (lambda: gp.plots.estimates(compare(read("party"))), "one category"),
         (lambda: read("party", success="red"), "success= has no meaning"),
         (lambda: read("income", categories=[1, 2]), "categories= has no meaning"),
         (lambda: read("income", ROWS.assign(income=3)), "3 for everybody"),
@@ -379,3 +380,8 @@ def test_the_command(tmp_path):
 def test_what_has_no_meaning_is_refused_by_name(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_categories_that_differ_only_in_letter_case_draw_a_note():
+    strata = read("party", ROWS.replace({"party": {"blue": "Red"}}))
+    assert any("are different categories" in note for note in strata.notes)

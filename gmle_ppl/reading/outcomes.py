@@ -10,6 +10,7 @@ import pandas as pd
 from gmle_ppl._types import FloatArray
 from gmle_ppl.data.answers import Answers
 from gmle_ppl.limits import MAX_CATEGORIES
+from gmle_ppl.reading.keys import look_alikes
 from gmle_ppl.reading.request import Request, assign_roles
 from gmle_ppl.reading.table import Column, Mask, Table, as_text
 from gmle_ppl.reading.tally import Tally, tally_counts
@@ -84,6 +85,8 @@ def _read_categories(table: Table, name: str, request: Request) -> tuple[Any, tu
 def _own_categories(table: Table, name: str, request: Request) -> list[Any]:
     """List the categories in the order that the column has, or else alphabetically."""
     column, kind = table[name], table[name].cells.dtype
+    if two := look_alikes(column):
+        table.note(f"In {name}, {two} are different categories.")
     if isinstance(kind, pd.CategoricalDtype):
         listed = Column.of(kind.categories)
         labels = kind.categories[~listed.absent & ~listed.is_in(request.missing)].tolist()

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from gmle_ppl.comparison.categories import CategoryComparison
 from gmle_ppl.comparison.findings import usable_fits
 from gmle_ppl.comparison.result import Comparison
 from gmle_ppl.fit import Fit
@@ -28,6 +29,8 @@ _MEASURES = {
 
 def require(source: object, kind: Any = Comparison, what: str = "compare or contrast") -> Any:
     """Return `source` if it is of this `kind`, which `what` makes."""
+    if isinstance(source, CategoryComparison):
+        raise ValueError("this plot needs one category, such as result.categories[name]")
     if not isinstance(source, kind):
         raise ValueError(f"this plot needs a result of {what}; got {type(source).__name__}")
     return source
