@@ -203,11 +203,6 @@ class Fit(ABC):
         """Return the correction that an `Answer` makes for the sampling design, if it needs one."""
         return None
 
-    def standard_totals(self, target: Target) -> Columns | None:
-        """Return those of the `design`, from which two arms' correlation follows."""
-        design = self.design(target, 1.0)
-        return None if design is None else design.standard_totals()
-
     def design_totals(self, target: Target, odds_ratio: float) -> Matrix | None:
         """Return the survey's totals of each domain's error, if they alone give its variance."""
         return None
@@ -270,6 +265,13 @@ class Answer:
     @cached_property
     def _design(self) -> DesignCorrection | None:
         return self.fit.design(self._asked[0], self.odds_ratio)
+
+    @cached_property
+    def standard_totals(self) -> Columns | None:
+        """Those of the design, which give the correlation with other answers from one survey."""
+        if self._design is None or (totals := self._design.standard_totals()) is None:
+            return None
+        return Columns(totals.near[:, self.domains], totals.left, totals.right[:, self.domains])
 
     @property
     def _shared(self) -> float:

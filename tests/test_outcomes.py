@@ -164,6 +164,24 @@ class TestCategories:
         row = result.categories.difference("red", "blue").table.loc["weighted"]
         assert (row["low"], row["high"]) == pytest.approx(usual)
 
+    def test_clusters_that_lean_one_way_correlate_the_splits(self):
+        # Independent splits would make the lead's interval a fifth too short, and the middle
+        # category's twice too long.
+        rng = np.random.default_rng(3)
+        psu = np.repeat(np.arange(80), 50)
+        answer = np.digitize(rng.normal(0, 0.8, 80)[psu] + rng.logistic(size=psu.size), [-0.8, 0.8])
+        rows = pd.DataFrame({"answer": answer, "psu": psu, "half": psu % 2, "w": 100})
+        design = {"weight": "w", "cluster": "psu", "family": "ordinal"}
+        strata = gp.read_strata(rows, outcome="answer", strata="half", **design)
+        result = gp.compare(strata, by="half", estimators=["weighted", "mrp", "gmle"])
+        lead = result.categories.difference(2, 0)
+        assert lead.heading[0] == "2 less 0"
+        for table in (lead.table, result.categories[1].table):
+            widths = table["high"] - table["low"]
+            assert widths.to_numpy() == pytest.approx(widths["weighted"], rel=0.1)
+        between = lead.domains.difference(0, 1).eval("high - low")
+        assert between["gmle"] == pytest.approx(between["weighted"], rel=0.15)
+
 
 class TestNumbers:
     def test_the_pooled_row_is_students_interval(self, incomes):

@@ -92,9 +92,9 @@ def arms_correlation(arms: Sequence[Fit], target: Target) -> FloatArray | float:
     first, second = (arm.sample.survey for arm in arms)
     if first is None or second is None or not first.shares_design(second):
         return 0.0
-    totals = []
+    totals, plain = [], target.replace(observed_share=0.0, odds_ratio=(1, 1), finite=None)
     for arm, survey in zip(arms, (first, second), strict=True):
-        own = arm.standard_totals(target.replace(observed_share=0.0, odds_ratio=(1, 1)))
+        own = arm.answer(plain, 1.0).standard_totals
         if own is None:
             own = survey.totals_of_means(target.domain_index)
             variance = survey.covariance(own, own)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gmle_ppl._types import FloatArray
 from gmle_ppl.data.sample import Sample
+from gmle_ppl.data.survey import Columns
 from gmle_ppl.fit import Answer, Check, Fit
 from gmle_ppl.grouping import group_index, label_of_each
 from gmle_ppl.interval import normal_deviate
@@ -58,8 +59,8 @@ class _Error(NamedTuple):
 class ChainFit(Fit):
     """The mean of a score for each category: one category's share, or one's less another's.
 
-    A stratum's share is a product of the splits' p. The splits rest on different answers, so their
-    errors are independent, and an interval adds their margins in quadrature.
+    A stratum's share is a product of the splits' p. The splits rest on different answers, so an
+    interval adds their margins in quadrature. Only a survey's design correlates their errors.
     """
 
     kind: ClassVar[str] = "chain"
@@ -128,6 +129,23 @@ class ChainFit(Fit):
         totals = survey.totals_of_means(target.domain_index)
         return survey.covariance(totals, totals).clip(0)
 
+    def _between_splits(
+        self, errors: Sequence[_Error], scales: Sequence[FloatArray], *, whole: bool = False
+    ) -> FloatArray | float:
+        """What the splits' shared clusters add to a variance, given the scale of each's errors."""
+        survey = self.sample.survey
+        totals = [
+            own.times((slopes * scale).T)
+            for (answer, slopes), scale in zip(errors, scales, strict=True)
+            if (own := answer.standard_totals) is not None
+        ]
+        if survey is None or len(totals) < 2:
+            return 0.0
+        joint, *apart = (
+            survey.covariance(x, x, whole=whole) for x in (Columns.sum(totals), *totals)
+        )
+        return joint - sum(apart)
+
     def ends(
         self, target: Target, odds_ratio: float, confidence_level: float
     ) -> tuple[FloatArray, FloatArray]:
@@ -135,22 +153,28 @@ class ChainFit(Fit):
         squares = np.zeros((2, estimates.size))
         squares += sum((z * error) ** 2 for error in self._group_errors(target, odds_ratio))
         squares += z**2 * self._size_variance(target, odds_ratio)
-        for answer, slopes in self._errors(target, odds_ratio):
+        errors, by_split = list(self._errors(target, odds_ratio)), []
+        for answer, slopes in errors:
             margins = np.abs(answer.ends(confidence_level) - answer.estimates)
             # Where a slope is negative, the split's upper end gives the lower one.
             margins = np.where(slopes.sum(axis=0) < 0, margins[::-1], margins)
+            by_split.append(margins)
             correlation: Any = sparse.eye_array(slopes.shape[1])
             if slopes.shape[1] > estimates.size:
-                errors = np.sqrt((covariance := _covariance(answer)).diagonal()).clip(1e-150)
-                correlation = covariance / np.outer(errors, errors)
+                sd = np.sqrt((covariance := _covariance(answer)).diagonal()).clip(1e-150)
+                correlation = covariance / np.outer(sd, sd)
             for side, margin in zip(squares, margins, strict=True):
                 side += ((slopes * margin) * ((slopes * margin) @ correlation)).sum(axis=1)
+        for number, side in enumerate(squares):
+            side += self._between_splits(errors, [margins[number] for margins in by_split])
         low, high = estimates + np.array([[-1], [1]]) * np.sqrt(squares.clip(0))
         return low.clip(*self.value_range), high.clip(*self.value_range)
 
     def covariance(self, target: Target, odds_ratio: float) -> FloatArray:
-        errors = self._errors(target, odds_ratio)
+        errors = list(self._errors(target, odds_ratio))
         parts = [slopes @ _covariance(answer) @ slopes.T for answer, slopes in errors]
+        scales = [np.sqrt(_covariance(answer).diagonal().clip(0)) for answer, _ in errors]
+        parts.append(self._between_splits(errors, scales, whole=True))
         parts += [np.outer(error, error) for error in self._group_errors(target, odds_ratio)]
         return sum(parts, np.diag(self._size_variance(target, odds_ratio)))
 

@@ -11,7 +11,6 @@ import pandas as pd
 from gmle_ppl._types import Eta, FloatArray, IntArray
 from gmle_ppl.data.keys import find_key, number_levels
 from gmle_ppl.data.sample import Sample
-from gmle_ppl.data.survey import Columns
 from gmle_ppl.fit import Answer, Fit
 from gmle_ppl.grouping import group_index
 from gmle_ppl.interval import Estimate
@@ -167,11 +166,6 @@ class DomainFit(Fit):
 
     def degrees_of_freedom(self, target: Target) -> FloatArray:
         return self.whole.degrees_of_freedom(self._lifted(target))[self._own]
-
-    def standard_totals(self, target: Target) -> Columns | None:
-        if (totals := self.whole.standard_totals(self._lifted(target))) is None:
-            return None
-        return Columns(totals.near[:, self._own], totals.left, totals.right[:, self._own])
 
     @property
     def value_range(self) -> tuple[float, float]:

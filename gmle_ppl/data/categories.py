@@ -116,7 +116,8 @@ class CategoricalStrata(AnsweredStrata):
             raise ValueError(f"a difference needs two categories; got {first!r} twice")
         answers = replace(self.answers, value=scores[self.answers.value], categories=())
         survey, outcome = self._scored_survey(scores), f"{first} less {second}"
-        return self.recast(Lead, answers=answers, survey=survey, outcome=outcome)
+        name = f"{self.name}, {outcome}" if self.name else outcome
+        return self.recast(Lead, answers=answers, survey=survey, outcome=outcome, name=name)
 
     def scores(self, name: Hashable) -> FloatArray:
         """Return 1 for one category and 0 for each of the others."""

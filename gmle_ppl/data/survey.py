@@ -1,5 +1,6 @@
 """The people of a weighted or clustered sample, and the variance that their design implies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -35,12 +36,22 @@ class Columns(NamedTuple):
 
     def scaled(self, factors: FloatArray) -> "Columns":
         """Multiply each column by its factor."""
-        return Columns(self.near @ sparse.diags_array(factors), self.left, self.right * factors)
+        return self.times(sparse.diags_array(factors))
+
+    def times(self, matrix: Matrix) -> "Columns":
+        """Multiply on the right by a sparse matrix."""
+        return Columns(self.near @ matrix, self.left, self.right @ matrix)
+
+    @classmethod
+    def sum(cls, parts: Sequence["Columns"]) -> "Columns":
+        """Add matrices of one shape."""
+        near, left, right = zip(*parts, strict=True)
+        return cls(sum(near), np.hstack(left), np.vstack(right))
 
     def products(self, weights: FloatArray, other: "Columns", *, whole: bool = False) -> FloatArray:
         """Return each column's weighted inner product with its like in `other`, or with all."""
         near, left = sparse.diags_array(weights) @ self.near, weights[:, None] * self.left
-        by_right = (other.near.T @ left).T + left.T @ other.left @ other.right
+        by_right = (other.near.T @ left).T + np.linalg.multi_dot([left.T, other.left, other.right])
         pairs = [(near, other.near), (self.right, by_right), ((near.T @ other.left).T, other.right)]
         return np.sum([dense(a.T @ b if whole else (a * b).sum(axis=0)) for a, b in pairs], axis=0)
 
