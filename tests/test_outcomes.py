@@ -400,6 +400,8 @@ def test_what_has_no_meaning_is_refused_by_name(attempt, message):
         attempt()
 
 
-def test_categories_that_differ_only_in_letter_case_draw_a_note():
-    strata = read("party", ROWS.replace({"party": {"blue": "Red"}}))
-    assert any("are different categories" in note for note in strata.notes)
+def test_categories_that_differ_only_in_letter_case_are_refused_with_advice_that_works():
+    rows = ROWS.assign(party=ROWS["party"].mask(ROWS.index < 9, ROWS["party"].str.title()))
+    with pytest.raises(ValueError, match=r"may be one category.*categories="):
+        read("party", rows)
+    assert np.array_equal(*(read("party", r, categories=PARTIES).counts for r in (rows, ROWS)))

@@ -86,7 +86,10 @@ def _own_categories(table: Table, name: str, request: Request) -> list[Any]:
     """List the categories in the order that the column has, or else alphabetically."""
     column, kind = table[name], table[name].cells.dtype
     if two := look_alikes(column):
-        table.note(f"In {name}, {two} are different categories.")
+        raise table.error(
+            f"in {name}, {two} may be one category. Spell them alike, or list the categories in "
+            "categories=, which matches any letter case."
+        )
     if isinstance(kind, pd.CategoricalDtype):
         listed = Column.of(kind.categories)
         labels = kind.categories[~listed.absent & ~listed.is_in(request.missing)].tolist()
