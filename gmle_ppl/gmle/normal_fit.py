@@ -247,7 +247,8 @@ def _fit(model: Model, names: tuple[str, ...], *, point: bool) -> NormalFit:
     parameters[:links] = [family.rough_link(*totals) for family, *totals in sums]
     centres = matrix.offsets(coefficients) + parameters[:links, None]
     likelihood, spreads = _Likelihood(data, cells.counts, centres), _Spreads(matrix, not point)
-    move, move_g, gain, trust = 0 * coefficients, 0 * parameters, 0.0, 1.0
+    move, move_g, gain = 0 * coefficients, 0 * parameters, 0.0
+    reach = radius = _LONGEST_STEP
     with one_blas_thread():
         for step in range(_MAX_STEPS):
             score, information, own = likelihood.derivatives(centres, parameters)
@@ -255,14 +256,14 @@ def _fit(model: Model, names: tuple[str, ...], *, point: bool) -> NormalFit:
             covariance = Covariance(matrix, information, own, precision, least)
             of_terms = matrix.gradient(score[:links]) - precision * coefficients
             of_g = score.sum(axis=1) - firmness @ (parameters - centre)
-            # A step that went well past the top of its line makes the next ones shorter.
+            # A step that went well past the top of its line halves the radius of the next.
             overshot = move @ of_terms + move_g @ of_g < -gain / 2
-            trust = trust / 2 if overshot else min(1.25 * trust, 1.0)
+            radius = min(reach, radius) / 2 if overshot else min(2 * radius, _LONGEST_STEP)
             move, move_g = covariance.times(of_terms, of_g)
             gain = move @ of_terms + move_g @ of_g
             shift = matrix.offsets(move) + move_g[:links, None]
             reach = max(np.abs(shift).max() / 2, np.abs(move_g[links:]).max(initial=0))
-            length = min(trust, _LONGEST_STEP / max(reach, 1e-300))
+            length = min(1.0, radius / max(reach, 1e-300))
             coefficients += length * move
             parameters += length * move_g
             centres += length * shift

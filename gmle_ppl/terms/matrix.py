@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import inv
+from scipy.linalg import cholesky, lapack
 
 from gmle_ppl._types import FloatArray, IntArray
 from gmle_ppl.terms.term import Term
@@ -144,9 +144,11 @@ class Covariance:
             self._lead = sparse.diags_array(1 / diagonal, shape=(split, split), format="csr")
         border = information[:split, split:]
         self._loadings = self._lead @ border
-        rest = information[split:, split:].toarray() - border.T @ self._loadings.toarray()
+        rest = (information[split:, split:] - border.T @ self._loadings).toarray(order="C")
         rest[np.diag_indices_from(rest)] += precision[split:]
-        self._rest = inv(rest, assume_a="pos", overwrite_a=True, check_finite=False)
+        # The rest's covariance is root @ root.T, and is never formed.
+        lower = cholesky(rest.T, lower=True, overwrite_a=True, check_finite=False)
+        self._root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T if rest.size else rest
 
     def _positive_inverse(self, information: FloatArray) -> FloatArray:
         # Far from the optimum G's spreads can have negative information. Its size still serves.
@@ -156,7 +158,7 @@ class Covariance:
     def _solve(self, right: FloatArray) -> FloatArray:
         """Multiply by the coefficients' covariance given G."""
         first, second = right[: self._split], right[self._split :]
-        rest = self._rest @ (second - self._loadings.T @ first)
+        rest = self._root @ (self._root.T @ (second - self._loadings.T @ first))
         return np.concatenate([self._lead @ first - self._loadings @ rest, rest])
 
     def times(self, terms: FloatArray, of_g: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -166,8 +168,8 @@ class Covariance:
 
     def diagonal(self) -> FloatArray:
         """Return each coefficient's variance."""
-        through_rest = np.vecdot(self._loadings @ self._rest, self._loadings.toarray())
-        given_g = np.append(self._lead.diagonal() + through_rest, self._rest.diagonal())
+        lead, rest = (np.vecdot(x, x) for x in (self._loadings @ self._root, self._root))
+        given_g = np.append(self._lead.diagonal() + lead, rest)
         return given_g + np.vecdot(self._through @ self._of_g, self._through)
 
     def of(self, terms: sparse.csr_array, of_g: FloatArray, *, whole: bool = False) -> FloatArray:
@@ -176,12 +178,16 @@ class Covariance:
         found = left @ self._of_g @ left.T if whole else np.vecdot(left @ self._of_g, left)
         if not self.matrix.width:
             return found
-        first = terms[:, : self._split]
-        second = (terms[:, self._split :] - first @ self._loadings).toarray()
+        first, second = self._parts(terms)
         if whole:
-            return found + first @ self._lead @ first.T + second @ self._rest @ second.T
+            return found + first @ self._lead @ first.T + second @ second.T
         of_lead = (first @ self._lead * first).sum(axis=1)
-        return found + of_lead + np.vecdot(second @ self._rest, second)
+        return found + of_lead + np.vecdot(second, second)
+
+    def _parts(self, terms: sparse.csr_array) -> tuple[sparse.csr_array, FloatArray]:
+        """Return linear functions' part in the lead, and the rest in independent standard units."""
+        first = terms[:, : self._split]
+        return first, (terms[:, self._split :] - first @ self._loadings).toarray() @ self._root
 
     def factors(
         self, terms: sparse.csr_array, of_g: FloatArray
@@ -193,8 +199,7 @@ class Covariance:
         narrow = (of_g - terms @ self._through) @ np.linalg.cholesky(self._of_g)
         if not self.matrix.width:
             return terms, narrow
-        first = terms[:, : self._split]
-        second = (terms[:, self._split :] - first @ self._loadings).toarray()
+        first, second = self._parts(terms)
         if self._split:
             # The lead's blocks have at most two rows, so their roots have a closed form.
             own, tie = self._lead.diagonal(), self._lead.diagonal(self.matrix.lead)
@@ -203,7 +208,7 @@ class Covariance:
             first = first @ sparse.diags_array(
                 [roots, tie], offsets=[0, -self.matrix.lead], shape=self._lead.shape
             )
-        return first, np.hstack([second @ np.linalg.cholesky(self._rest), narrow])
+        return first, np.hstack([second, narrow])
 
     def given_terms(self, of_g: FloatArray) -> FloatArray:
         """Return the variances of linear functions of G's parameters, were the terms known."""
