@@ -15,11 +15,13 @@ import gmle_ppl as gp
 from benchmarks.reporting import fresh_seed, print_table
 from gmle_ppl.simulation import Design, run_study
 
-AREAS, GROUPS, PEOPLE, RUNS = 30, 20, 200, 40
+AREAS, GROUPS, PEOPLE = 30, 20, 200
+# One population has a chance correlation of its own, so each setting takes several.
+POPULATIONS, RUNS = 10, 10
 CORRELATIONS, MEAN_TRIALS = (0.0, 0.3, 0.6, 0.9), (10, 3, 1, 0.3)
 
 
-def design(correlation, mean_trials, rng):
+def design(correlation, mean_trials, number, rng):
     """A synthetic population in which a stratum's own response effect goes with its own p."""
     area, group = np.divmod(np.arange(AREAS * GROUPS), GROUPS)
     z, e = rng.normal(size=(2, area.size))
@@ -29,7 +31,7 @@ def design(correlation, mean_trials, rng):
     keys = {"area": [f"a{code}" for code in area], "group": [f"g{code}" for code in group]}
     population = gp.Strata(rng.binomial(people, expit(link)), people, size=people, keys=keys)
     rates = np.exp(0.7 * z)
-    name = f"{correlation}, {mean_trials}"
+    name = f"{correlation}, {mean_trials}, {number}"
     return Design.thinned(name, population, mean_trials / PEOPLE, response=lambda *_: rates)
 
 
@@ -50,11 +52,16 @@ def draw_map(empty, ratios, path):
 
 if __name__ == "__main__":
     rng, settings = np.random.default_rng(fresh_seed()), list(product(CORRELATIONS, MEAN_TRIALS))
-    designs = [design(*setting, rng) for setting in settings]
+    designs = [
+        design(*setting, number, rng) for setting in settings for number in range(POPULATIONS)
+    ]
     study = run_study(designs, ["mrp", "gmle"], by="area", repetitions=RUNS, rng=rng, n_jobs=-1)
-    mrp, gmle = (study.sel(estimator=name) for name in ("mrp", "gmle"))
-    empty = np.array([each.draw(rng).empty_share for each in designs])
-    overall, areas = ((gmle[name] / mrp[name]).values for name in ("rmse", "domain_rmse"))
+    study = study.assign(whole=study["rmse"] ** 2, areas=study["domain_rmse"] ** 2)
+    means = study[["whole", "areas", "coverage", "width"]].drop_vars("design")
+    means = means.coarsen(design=POPULATIONS).mean()
+    mrp, gmle = (means.sel(estimator=name) for name in ("mrp", "gmle"))
+    empty = np.reshape([each.draw(rng).empty_share for each in designs], (-1, POPULATIONS)).mean(1)
+    overall, areas = (np.sqrt(gmle[name] / mrp[name]).values for name in ("whole", "areas"))
     columns = [
         empty,
         overall,
