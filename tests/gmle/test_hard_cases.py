@@ -140,3 +140,13 @@ def test_mrp_gives_an_area_its_own_effect_when_it_is_one_stratum():
     strata = gp.Strata(np.rint(500 * p), np.full(30, 500), keys={"area": [f"a{x:.2f}" for x in p]})
     result = gp.compare(strata, by="area", estimators=["mrp"])
     assert by_domain(result, "mrp")["estimate"].to_numpy() == pytest.approx(p, abs=0.01)
+
+
+def test_the_recipes_interval_is_stretched_to_hold_its_own_estimate():
+    # The recipe has no terms, so it puts a punctual carrier above the model's whole interval.
+    result = gp.compare(
+        gp.datasets.flights_by_route(), by="carrier", estimators=["gmle", "gmle_em"]
+    )
+    default, recipe = (by_domain(result, row).loc["US"] for row in ("gmle", "gmle_em"))
+    assert recipe["high"] == recipe["estimate"] > default["high"] + 0.01
+    assert recipe["low"] == default["low"]
