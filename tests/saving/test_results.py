@@ -298,14 +298,17 @@ def test_a_users_saved_form_is_used_only_where_its_class_exists(tmp_path):
     np.testing.assert_array_equal(fit.means, means)
 
 
-def test_a_kept_file_of_this_format_still_gives_its_own_tables():
-    # fixtures/make_format_3.py wrote it. The tables were stored, and the fits answer afresh.
-    result = gp.load(Path(__file__).parent.parent / "fixtures" / "format_3.nc")
+@pytest.mark.parametrize("name", ["format_3", "format_3_categorical", "format_3_normal"])
+def test_a_kept_file_of_this_format_still_gives_its_own_tables(name):
+    # fixtures/make_format_3*.py wrote them. The tables were stored, and the fits answer afresh.
+    result = gp.load(Path(__file__).parent.parent / "fixtures" / f"{name}.nc")
+    if name == "format_3_categorical":
+        result = result.categories[1]
     assert {row: fit.estimate for row, fit in result.fits.items()} == pytest.approx(
         result.table["estimate"].to_dict()
     )
     # A posterior's domains are drawn again, so they need not repeat in another version.
-    for row in result.table.index.drop("posterior"):
+    for row in result.table.index.drop("posterior", errors="ignore"):
         stored = result.domain_table.xs(row, level="estimator")["estimate"]
         again = [domain.fits[row].estimate for domain in result.domains.values()]
         assert again == pytest.approx(stored.tolist(), rel=1e-6), row
