@@ -8,7 +8,7 @@ import xarray as xr
 import gmle_ppl as gp
 from benchmarks.populations import HELD_OUT, TUNED_ON, populations
 from benchmarks.reporting import fresh_seed, print_table
-from gmle_ppl.baselines.mrp import MRPFit
+from gmle_ppl.baselines.mrp import MRPFit, fit_mrp
 from gmle_ppl.model import Model, model_of
 from gmle_ppl.priors import LogNormal
 from gmle_ppl.simulation import run_study
@@ -30,6 +30,10 @@ def textbook_mrp(strata, rng):
     return MRPFit.of_model(Model(strata, Terms(outcome=terms)))
 
 
+def finite_mrp(strata, rng):
+    return fit_mrp(strata.specify(target="finite"))
+
+
 def finite_gmle(strata, rng):
     return gp.fit_gmle(strata, target="finite")
 
@@ -39,7 +43,7 @@ def finite_posterior(strata, rng):
 
 
 def study(files, setting, ours, runs, seed):
-    estimators = {"textbook": textbook_mrp, "mrp": "mrp", "ours": ours}
+    estimators = {"textbook": textbook_mrp, "mrp": finite_mrp, "ours": ours}
     usable = [p for p in populations(files) if p.predictors.shape[1] or "predictors" not in setting]
     studies = [
         run_study(
