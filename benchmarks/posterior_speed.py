@@ -50,8 +50,14 @@ def against_textbook(rng):
     # Both sides are timed warm: imports done, and compiled code cached.
     fit_textbook(example.select(slice(10)))
     for name, strata in samples.items():
-        trace, slow_seconds = timed(fit_textbook, strata, seed=int(rng.integers(2**31)))
-        slow = diagnose(trace.posterior["mean_p"].values)["ess_bulk"] / slow_seconds
+        # A textbook chain sometimes sticks, so one run says little.
+        rivals = [
+            timed(fit_textbook, strata, int(seed)) for seed in rng.integers(2**31, size=SEEDS)
+        ]
+        slow_seconds = np.median([seconds for _, seconds in rivals])
+        slow = np.median(
+            [diagnose(trace.posterior["mean_p"].values)["ess_bulk"] / s for trace, s in rivals]
+        )
         runs = [timed(gp.fit_dp, strata, target="mixture", rng=rng, cores=2) for _ in range(SEEDS)]
         seconds = np.mean([seconds for _, seconds in runs])
         fast = np.mean([fit.diagnostics["ess_bulk"] for fit, _ in runs]) / seconds

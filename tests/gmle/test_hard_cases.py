@@ -150,3 +150,13 @@ def test_the_recipes_interval_is_stretched_to_hold_its_own_estimate():
     default, recipe = (by_domain(result, row).loc["US"] for row in ("gmle", "gmle_em"))
     assert recipe["high"] == recipe["estimate"] > default["high"] + 0.01
     assert recipe["low"] == default["low"]
+
+
+def test_a_million_strata_converge_under_the_constant_penalty():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=10**6)
+    p, trials = expit(-0.8 - 0.6 * z + rng.normal(0, 0.5, z.size)), rng.poisson(5 * np.exp(0.6 * z))
+    fit = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials))
+    # The naive estimate is 0.009 too low.
+    assert fit.converged
+    assert fit.estimate == pytest.approx(p.mean(), abs=0.002)
