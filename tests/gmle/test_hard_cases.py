@@ -157,6 +157,6 @@ def test_a_million_strata_converge_under_the_constant_penalty():
     z = rng.normal(size=10**6)
     p, trials = expit(-0.8 - 0.6 * z + rng.normal(0, 0.5, z.size)), rng.poisson(5 * np.exp(0.6 * z))
     fit = gp.fit_gmle(gp.Strata(rng.binomial(trials, p), trials))
-    # The naive estimate is 0.009 too low.
+    # The naive estimate is 0.006 too low.
     assert fit.converged
     assert fit.estimate == pytest.approx(p.mean(), abs=0.002)
