@@ -117,9 +117,10 @@ class _NewtonSystem:
         # The move divides this system's error by the penalty, so its accuracy must keep pace.
         accuracy = _ACCURACY * np.sqrt(penalty * (weights @ slopes**2))
         solve = partial(cg, product, right, rtol=0, atol=accuracy, maxiter=_MOST_ITERATIONS)
-        diagonal = penalty + scale**2 * likelihood.mix_squares(weights)
-        jacobi = _operator(size, lambda v: v / diagonal)
-        solution, unfinished = solve(M=self._preconditioner or jacobi)
+        if (preconditioner := self._preconditioner) is None:
+            diagonal = penalty + scale**2 * likelihood.mix_squares(weights)
+            preconditioner = _operator(size, lambda v: v / diagonal)
+        solution, unfinished = solve(M=preconditioner)
         if unfinished:
             self._preconditioner = self._from_strong_ties(weights / penalty, scale)
             solution = solve(solution, M=self._preconditioner)[0]
